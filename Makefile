@@ -1,0 +1,67 @@
+PYTHON ?= python3
+UV := .tools/uv/bin/uv
+RUN := .venv/bin
+
+.PHONY: demo test test-real test-long lint bench simulate
+
+demo: .venv/ready
+	$(RUN)/pitbird demo
+
+test: .venv/ready
+	$(RUN)/pytest -q -n 3 --dist loadfile
+
+# A real model server, the real agent CLIs, a real LiteLLM proxy and a real browser. Needs npm and Chromium.
+test-real: .venv/ready .tools/model/ready .tools/agents/ready .tools/litellm/ready
+	$(RUN)/pytest -q -m real
+
+test-long: .venv/ready
+	$(RUN)/pytest -q -m long --timeout 3600
+
+lint: .venv/ready
+	$(RUN)/ruff check .
+	$(RUN)/ruff format --check .
+	$(RUN)/mypy
+	$(RUN)/lint-imports
+
+simulate: .venv/ready
+	$(RUN)/python -m benchmarks.simulate_compare
+	$(RUN)/python -m benchmarks.simulate_drift
+	$(RUN)/python -m benchmarks.simulate_gate
+
+# Peers run in a network namespace that has only loopback, because some of them phone home.
+bench: .venv/ready .tools/promptfoo/ready .tools/peers/ready .tools/litellm/ready
+	unshare --map-root-user --net sh -c 'ip link set lo up && $(RUN)/python -m benchmarks $(ONLY)'
+
+$(UV):
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet uv
+
+.venv/ready: pyproject.toml uv.lock | $(UV)
+	$(UV) sync --quiet --frozen --all-extras --python $(PYTHON)
+	touch $@
+
+.tools/model/ready:
+	$(PYTHON) -m venv .tools/model
+	.tools/model/bin/pip install --quiet torch==2.13.0 'transformers[serving]' requests pillow
+	.tools/model/bin/hf download HuggingFaceTB/SmolLM2-135M-Instruct --local-dir .tools/model/SmolLM2-135M-Instruct \
+		--include '*.json' --include '*.txt' --include 'model.safetensors'
+	touch $@
+
+.tools/agents/ready:
+	npm install --silent --prefix .tools/agents @anthropic-ai/claude-code @openai/codex
+	touch $@
+
+.tools/litellm/ready: | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .tools/litellm
+	$(UV) pip install --quiet --python .tools/litellm 'litellm[proxy]'
+	touch $@
+
+.tools/promptfoo/ready:
+	npm install --silent --prefix .tools/promptfoo node@24
+	PATH="$(CURDIR)/.tools/promptfoo/node_modules/.bin:$$PATH" npm install --silent --prefix .tools/promptfoo promptfoo
+	touch $@
+
+.tools/peers/ready: | $(UV)
+	$(UV) venv --quiet --clear --python $(PYTHON) .tools/peers
+	$(UV) pip install --quiet --python .tools/peers inspect-ai openai homefield pytest
+	touch $@
