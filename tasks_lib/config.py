@@ -1,0 +1,119 @@
+"""Reading pitbird.toml."""
+
+import dataclasses
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from pitbird.tasks_lib import settings as s
+from pitbird.tasks_lib.errors import PitbirdError, suggest
+from pitbird.tasks_lib.files import read_text
+from pitbird.tasks_lib.project import CONFIG, HOME
+from pitbird.tasks_lib.records import Json
+from pitbird.tasks_lib.validate import convert
+
+T = TypeVar("T")
+
+SECTIONS: dict[str, type] = {
+    "run": s.RunSettings,
+    "sandbox": s.SandboxSettings,
+    "secrets": s.SecretSettings,
+    "notify": s.NotifySettings,
+    "gate": s.GateSettings,
+    "faults": s.FaultSettings,
+}
+NAMED_SECTIONS: dict[str, type] = {
+    "arms": s.ArmSettings,
+    "suites": s.SuiteSettings,
+    "rollouts": s.RolloutSettings,
+    "watch": s.WatchSettings,
+}
+FOR_ONE_HOST = ("api_key_env", "headers", "header_env")
+
+
+@dataclass(frozen=True)
+class Config:
+    root: Path
+    run: s.RunSettings = field(default_factory=s.RunSettings)
+    sandbox: s.SandboxSettings = field(default_factory=s.SandboxSettings)
+    secrets: s.SecretSettings = field(default_factory=s.SecretSettings)
+    notify: s.NotifySettings = field(default_factory=s.NotifySettings)
+    gate: s.GateSettings = field(default_factory=s.GateSettings)
+    faults: s.FaultSettings = field(default_factory=s.FaultSettings)
+    arms: dict[str, s.ArmSettings] = field(default_factory=dict)
+    suites: dict[str, s.SuiteSettings] = field(default_factory=dict)
+    rollouts: dict[str, s.RolloutSettings] = field(default_factory=dict)
+    watch: dict[str, s.WatchSettings] = field(default_factory=dict)
+
+    @property
+    def home(self) -> Path:
+        return self.root / HOME
+
+    def path(self, written: str) -> Path:
+        return (self.root / Path(written).expanduser()).resolve()
+
+
+def pick(named: Mapping[str, T], name: str, what: str) -> T:
+    if name not in named:
+        fix = suggest(name, named) if named else f"Add it to {CONFIG}; `pitbird init` writes an example."
+        raise PitbirdError(CONFIG, f"there is no {what} named {name!r}", fix)
+    return named[name]
+
+
+def load_config(root: Path) -> Config:
+    path = root / CONFIG
+    if not path.exists():
+        return Config(root)
+    try:
+        data = tomllib.loads(read_text(path, limit=1 << 20))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise PitbirdError(path, f"not valid TOML: {error}", "Correct that line; text needs plain quotes.") from None
+    sections: dict[str, Any] = {}
+    for name, table in data.items():
+        if name in SECTIONS:
+            sections[name] = convert(table, SECTIONS[name], f"{CONFIG} [{name}]")
+        elif name in NAMED_SECTIONS:
+            sections[name] = _named(name, table)
+        else:
+            raise PitbirdError(CONFIG, f"unknown section {name!r}", suggest(name, [*SECTIONS, *NAMED_SECTIONS]))
+    config = Config(root, **sections)
+    readable = tuple(str(config.path(folder)) for folder in config.sandbox.read)
+    config = dataclasses.replace(config, sandbox=replace(config.sandbox, read=readable))
+    _check_names(config)
+    return config
+
+
+def _named(section: str, tables: object) -> dict[str, Any]:
+    if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
+        raise PitbirdError(f"{CONFIG} [{section}]", "each entry needs a name", f"Write it as [{section}.NAME].")
+    if section == "arms":
+        tables = {name: _inherit(name, tables, ()) for name in tables}
+    return {
+        key: convert(table, NAMED_SECTIONS[section], f"{CONFIG} [{section}.{key}]") for key, table in tables.items()
+    }
+
+
+def _inherit(name: str, arms: dict[str, Json], below: tuple[str, ...]) -> Json:
+    """Resolve `like`. A price is never inherited, and credentials never follow an arm to another host."""
+    if name in below:
+        raise PitbirdError(f"{CONFIG} [arms.{name}]", "`like` goes round in a circle", "Remove one of them.")
+    own = pick(arms, name, "arm")
+    if not isinstance(own.get("like"), str):
+        return own
+    parent = _inherit(own["like"], arms, (*below, name))
+    moved = any(own.get(key, parent.get(key)) != parent.get(key) for key in ("base_url", "agent"))
+    left_behind = ("price", *FOR_ONE_HOST) if moved else ("price",)
+    return {key: value for key, value in parent.items() if key not in left_behind} | own
+
+
+def _check_names(config: Config) -> None:
+    arms = [name for suite in config.suites.values() for name in (*suite.arms, suite.baseline) if name]
+    arms += [name for rollout in config.rollouts.values() for name in (rollout.primary, rollout.candidate)]
+    for name in [*arms, *(watch.arm for watch in config.watch.values())]:
+        pick(config.arms, name, "arm")
+    for watch in config.watch.values():
+        pick(config.suites, watch.suite, "suite")

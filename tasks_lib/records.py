@@ -1,0 +1,157 @@
+"""What a trial leaves behind: attempts, a grade, a row and, for the whole run, verdicts."""
+
+import hashlib
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, get_args
+
+import msgspec
+
+Json = dict[str, Any]
+Outcome = Literal["pass", "soft_fail", "hard_fail", "error", "skipped", "unchecked"]
+OUTCOMES: tuple[str, ...] = get_args(Outcome)
+FAILED = ("soft_fail", "hard_fail")
+UNGRADED = ("error", "skipped")
+
+Result = Literal["promote", "steady", "warming up", "hold", "inconclusive", "reject", "drifted"]
+BEST_TO_WORST: tuple[Result, ...] = get_args(Result)
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Frozen, typed and stored as JSON."""
+
+
+class Key(NamedTuple):
+    """One trial of a run."""
+
+    arm: str
+    case_id: str
+    repeat: int
+
+
+class Usage(Record, frozen=True):
+    """`input` includes the cached and cache-written tokens; `output` includes reasoning."""
+
+    input: int = 0
+    output: int = 0
+    cached: int = 0
+    cache_written: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input + other.input,
+            self.output + other.output,
+            self.cached + other.cached,
+            self.cache_written + other.cache_written,
+        )
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output
+
+
+class ToolCall(Record, frozen=True):
+    name: str
+    arguments: str  # as sent, since a cut-off call is not JSON
+
+
+class Reply(Record, frozen=True):
+    """Something the model did, and so something to grade."""
+
+    text: str = ""
+    reasoning: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    finish: Literal["stop", "length", "refused", "context_overflow"] = "stop"
+    at_limit: bool = False  # it used every token it was allowed, whatever `finish` claims
+    served_model: str | None = None
+    provider: str | None = None
+    fingerprint: str | None = None
+    edits: bytes | None = None  # an agent's changes, as a git patch
+    limit: str | None = None  # what stopped an agent
+    turns: int | None = None
+    cli_version: str | None = None
+    damage: str | None = None  # in a shadow run: what is wrong with a reply that the client acted on anyway
+
+
+class Failure(Record, frozen=True):
+    """No reply to grade."""
+
+    reason: str
+    detail: str = ""
+    then: Literal["retry", "give_up", "stop_arm"] = "retry"
+    wait: float | None = None
+
+
+class Attempt(Record, frozen=True):
+    """One call. `usage` and `cost` are None when the endpoint may have billed an unknown amount."""
+
+    reply: Reply | None = None
+    failure: Failure | None = None
+    usage: Usage | None = None
+    cost: float | None = None
+    seconds: float = 0.0
+    raw: str = ""
+    adapted: tuple[str, ...] = ()
+    fault: str | None = None  # injected by a shadow run
+
+
+def unbilled(failure: Failure, raw: str = "") -> Attempt:
+    return Attempt(failure=failure, usage=Usage(), cost=0.0, raw=raw)
+
+
+class Grade(Record, frozen=True):
+    outcome: Outcome
+    reason: str = ""
+    detail: str = ""
+    patch: Literal["as_written", "repaired", "invalid"] | None = None
+    diff: str | None = None
+
+
+class Trial(Record, frozen=True):
+    """A row of the `trials` table."""
+
+    run_id: str
+    suite: str
+    arm: str
+    model: str
+    cli_version: str
+    case_id: str
+    repeat: int
+    outcome: Outcome
+    checked: bool
+    attempts: int
+    reason: str | None = None
+    detail: str | None = None
+    served_model: str | None = None
+    provider: str | None = None
+    fingerprint: str | None = None
+    answer: str | None = None
+    reasoning: str | None = None
+    tool_calls: tuple[ToolCall, ...] | None = None
+    diff: str | None = None
+    patch: str | None = None
+    turns: int | None = None
+    fault: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    seconds: float | None = None
+    total_seconds: float | None = None
+    started_at: datetime | None = None
+
+
+class Verdict(Record, frozen=True):
+    arm: str
+    rule: str
+    result: Result
+    reasons: tuple[str, ...]
+    evidence: Json
+
+
+def worst(results: Iterable[Result]) -> Result:
+    return max(results, key=BEST_TO_WORST.index)
+
+
+def digest(*parts: object) -> str:
+    """A short hash that does not depend on key order."""
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:16]

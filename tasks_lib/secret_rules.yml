@@ -1,0 +1,33 @@
+# Additions to the scanner's own rules.
+rules:
+  - name: AWS access key id
+    id: pitbird.aws-key-id
+    pattern: '\b((?:AKIA|ASIA)[A-Z0-9]{16})\b'
+    confidence: medium
+    min_entropy: 3.0
+    pattern_requirements:
+      ignore_if_contains: [EXAMPLE]
+  - name: password
+    id: pitbird.password
+    pattern: '(?i)(?:password|passwd)\\?["'']?[ \t]{0,4}[:=][ \t]{0,4}\\?["'']([^\s"''\\${}<>%]{8,80})\\?["'']'
+    confidence: medium
+    min_entropy: 3.0
+    pattern_requirements:
+      min_digits: 1
+      ignore_if_contains: [example, password, changeme]
+  - name: password
+    id: pitbird.password-line
+    pattern: '(?im)^[ \t+-]{0,16}(?:export )?\w{0,40}(?:password|passwd)[ \t]{0,4}[:=][ \t]{0,4}([\w!@#^&*+/=-]{8,80})\r?$'
+    confidence: medium
+    min_entropy: 3.0
+    pattern_requirements:
+      min_digits: 1
+      ignore_if_contains: [example, password, changeme]
+  - name: model provider key
+    id: pitbird.provider-key
+    pattern: '\b(sk-[A-Za-z0-9_-]{32,200})'
+    confidence: medium
+    min_entropy: 4.3
+    pattern_requirements:
+      min_digits: 2
+      min_uppercase: 2
