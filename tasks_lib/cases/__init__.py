@@ -1,0 +1,1 @@
+"""Cases, and the files and folders they are read from."""

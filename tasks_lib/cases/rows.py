@@ -1,0 +1,125 @@
+"""Files of records (JSON Lines, a JSON array, or a sheet) as rows that know their place."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+
+from pitbird.tasks_lib.errors import PitbirdError
+from pitbird.tasks_lib.files import read_text
+from pitbird.tasks_lib.records import Json
+from pitbird.tasks_lib.validate import MAX_DEPTH, too_deep
+
+MAX_ROWS = 1_000_000
+MAX_ROW_BYTES = 16 << 20
+
+Cells = list[tuple[int, list[str]]]
+SheetReader = Callable[[Path], Cells]
+Row = tuple[str, Json | PitbirdError]
+
+BETWEEN = re.compile(r"(?:[\s,\ufeff\x1a]+|(?:#|//)[^\n]*)*")
+HALF_PAIR = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+def field_name(header: str) -> str:
+    return re.sub(r"[\s-]+", "_", header.strip().lower())
+
+
+def _no_repeats(pairs: list[tuple[str, object]]) -> Json:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        names = [name for name, _ in pairs]
+        raise ValueError(f"the key {next(name for name in found if names.count(name) > 1)!r} appears twice")
+    return found
+
+
+def json_rows(path: Path) -> Iterator[Row]:
+    """Objects one after another, bare or in an array. One that cannot be read comes as its error."""
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    decoder = json.JSONDecoder(object_pairs_hook=_no_repeats)
+
+    def skip(position: int) -> int:
+        return match.end() if (match := BETWEEN.match(text, position)) else position
+
+    at, line, counted, rows = skip(0), 1, 0, 0
+    array = text.startswith("[", at)
+    at = skip(at + array)
+    while at < len(text) and not (array and text[at] == "]" and skip(at + 1) == len(text)):
+        line, counted, rows = line + text.count("\n", counted, at), at, rows + 1
+        place = f"{path}, line {line}"
+        if rows > MAX_ROWS:
+            raise PitbirdError(path, f"there are more than {MAX_ROWS:,} rows", "Split the file.")
+        try:
+            value, end = _decode(decoder, text, at)
+            yield place, _checked(value, text[at:end], place)
+        except (ValueError, RecursionError) as error:
+            problem = (
+                f"nested more than {MAX_DEPTH} deep"
+                if isinstance(error, RecursionError)
+                else getattr(error, "msg", error)
+            )
+            place = f"{path}, line {line + getattr(error, 'lineno', 1) - 1}"
+            yield (
+                place,
+                PitbirdError(
+                    place, f"not valid JSON ({problem})", "Write each row as one JSON object, with plain double quotes."
+                ),
+            )
+            end = text.find("\n", at) + 1 or len(text)
+        at = skip(end)
+    if array and at >= len(text):
+        raise PitbirdError(
+            f"{path}, line {line}", "the array is never closed, so the file may be cut off", "End it with ]."
+        )
+
+
+def _decode(decoder: json.JSONDecoder, text: str, at: int) -> tuple[object, int]:
+    """Decodes from a slice, since an error costs time in proportion to the text before it."""
+    end = text.find("\n", at) + 1 or len(text)
+    size = min(end - at, 4096) if end - at > MAX_ROW_BYTES >> 8 else end - at
+    while True:
+        piece = text[at : at + size]
+        try:
+            value, length = decoder.raw_decode(piece)
+            return value, at + length
+        except json.JSONDecodeError as error:
+            cut_short = error.pos >= len(piece.rstrip()) - 6 or error.msg.startswith("Unterminated")
+            if not cut_short or at + size >= len(text):
+                raise
+            if size > MAX_ROW_BYTES:
+                raise ValueError(f"the row is over {MAX_ROW_BYTES >> 20} MB") from None
+            size = min(size * 4, MAX_ROW_BYTES + 1)
+
+
+def _checked(value: object, source: str, place: str) -> Json | PitbirdError:
+    if not isinstance(value, dict):
+        return PitbirdError(place, "the row is not a JSON object", 'Write it as {"field": ...}.')
+    if source.count("{") + source.count("[") > MAX_DEPTH and too_deep(value):
+        return PitbirdError(place, f"nested more than {MAX_DEPTH} deep", "Flatten it.")
+    if HALF_PAIR.search(source) and re.search("[\ud800-\udfff]", json.dumps(value, ensure_ascii=False)):
+        return PitbirdError(place, "a \\u escape is half of a surrogate pair", "Remove it.")
+    return value
+
+
+def sheet_rows(path: Path, cells: Cells, anchors: Collection[str]) -> Iterator[Row]:
+    """Rows under the first line that names one of `anchors`; lines above it are a title."""
+    top = next((i for i, (_, row) in enumerate(cells) if any(field_name(cell) in anchors for cell in row)), None)
+    if top is None:
+        raise PitbirdError(path, f"no row has a column named {' or '.join(anchors)}", "Add a header row.")
+    header = [field_name(cell) for cell in cells[top][1]]
+    if twice := next((name for name in header if name and header.count(name) > 1), None):
+        raise PitbirdError(f"{path}, line {cells[top][0]}", f"the column {twice!r} appears twice", "Merge the two.")
+    numbered = not header[0]  # the index that pandas and R write
+    for line, row in cells[top + 1 :]:
+        place = f"{path}, line {line}"
+        if [field_name(cell) for cell in row] == header:
+            continue
+        if any(cell.strip() and not name for name, cell in list(zip(header, row, strict=True))[numbered:]):
+            yield (
+                place,
+                PitbirdError(
+                    place, "the row has more cells than the header", "Put quotes round text that holds the separator."
+                ),
+            )
+        else:
+            yield place, {name: cell for name, cell in zip(header, row, strict=True) if name and cell.strip()}
