@@ -1,0 +1,1 @@
+"""Arms: what a case is tried on, and how one attempt is made."""

@@ -1,0 +1,63 @@
+"""An arm as it stands in a plan, and its credentials, which never do."""
+
+import os
+
+from pitbird.tasks_lib.errors import PitbirdError
+from pitbird.tasks_lib.records import Record
+from pitbird.tasks_lib.settings import ArmSettings
+
+
+class Arm(ArmSettings, frozen=True, kw_only=True):
+    name: str
+    cli_version: str
+    config_tree: str | None = None  # the git tree that holds a configured agent's copy of its configuration
+    config_objects: str | None = None
+    config_bytes: int | None = None
+    recorded: bool = False  # answers from a traffic file, with no calls
+    second_opinion: bool = False  # the primary of a shadow run, called again
+
+    @property
+    def is_agent(self) -> bool:
+        return bool(self.agent or self.command)
+
+    @property
+    def priced(self) -> bool:
+        """Whether dollars cap it. Claude Code keeps its own account of them."""
+        return self.price is not None or self.agent == "claude"
+
+    @property
+    def slots(self) -> int:
+        return self.concurrency or 1
+
+
+class Hold(Record, frozen=True):
+    """The most that one call can cost."""
+
+    usd: float = 0.0
+    tokens: int = 0
+
+
+def from_env(arm: Arm, variable: str) -> str:
+    value = os.environ.get(variable, "").strip()
+    if not value:
+        raise PitbirdError(f"arm {arm.name}", f"${variable} is not set", f"Export {variable} where pitbird runs.")
+    if not (value.isascii() and value.isprintable()):
+        raise PitbirdError(
+            f"arm {arm.name}", f"${variable} holds a line break or a non-ASCII character", "Paste it again."
+        )
+    return value
+
+
+def api_key(arm: Arm) -> str | None:
+    return from_env(arm, arm.api_key_env) if arm.api_key_env else None
+
+
+def request_headers(arm: Arm) -> dict[str, str]:
+    key = api_key(arm)
+    bearer = {"Authorization": f"Bearer {key}"} if key else {}
+    return bearer | arm.headers | {name: from_env(arm, variable) for name, variable in arm.header_env.items()}
+
+
+def credentials(arm: Arm) -> list[str]:
+    """Every value that must stay out of stored output. Raises if one is missing."""
+    return [from_env(arm, name) for name in (arm.api_key_env, *arm.header_env.values(), *arm.pass_env) if name]

@@ -1,0 +1,1 @@
+"""Trials under a budget, with retries and rate limits."""

@@ -1,0 +1,104 @@
+"""The events of a journal, and what they add up to. A live run and a resumed one fold them the same way."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from pitbird.tasks_lib.arms.arm import Hold
+from pitbird.tasks_lib.records import Attempt, Grade, Key, Outcome, Record
+
+
+class Sent(Record, frozen=True, tag="sent"):
+    """Written before the call, so that one lost in a crash still counts against the budget."""
+
+    key: Key
+    hold: Hold
+    at: float
+
+
+class Got(Record, frozen=True, tag="got"):
+    key: Key
+    attempt: Attempt
+
+
+class Graded(Record, frozen=True, tag="graded"):
+    key: Key
+    grade: Grade
+
+
+Event = Sent | Got | Graded
+
+
+@dataclass(slots=True)
+class Tally:
+    """One trial so far. Replies stay in the journal; this holds only where to find them."""
+
+    attempts: int = 0
+    answered: int = 0  # attempts less those lost in a crash
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    cost: float | None = 0.0
+    seconds: float = 0.0
+    started: float | None = None
+    fault: str | None = None
+    unsettled: Hold | None = None
+    reply_at: int | None = None
+    grade_at: int | None = None
+    outcome: Outcome | None = None
+    reason: str = ""
+
+    @property
+    def finished(self) -> bool:
+        return self.outcome not in (None, "error", "skipped")
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.trials: defaultdict[Key, Tally] = defaultdict(Tally)
+        self.usd = 0.0  # charged to the budget: known costs, and the holds of calls whose cost is not known
+        self.tokens: Counter[str] = Counter()
+        self.adapted: defaultdict[str, dict[str, None]] = defaultdict(dict)
+
+    def add(self, event: Event, offset: int) -> None:
+        tally = self.trials[event.key]
+        if isinstance(event, Sent):
+            self._write_off(event.key, tally)
+            tally.attempts += 1
+            tally.unsettled, tally.started = event.hold, tally.started or event.at
+        elif isinstance(event, Got):
+            self._settle(event.key, tally, event.attempt)
+            tally.answered += 1
+            if event.attempt.reply:
+                tally.reply_at = offset
+        else:
+            tally.grade_at, tally.outcome, tally.reason = offset, event.grade.outcome, event.grade.reason
+
+    def write_off_lost_calls(self) -> None:
+        for key, tally in self.trials.items():
+            self._write_off(key, tally)
+
+    def _write_off(self, key: Key, tally: Tally) -> None:
+        if tally.unsettled:
+            self._settle(key, tally, Attempt())
+
+    def _settle(self, key: Key, tally: Tally, attempt: Attempt) -> None:
+        charge = charge_for(attempt, tally.unsettled or Hold())
+        self.usd += charge.usd
+        self.tokens[key.arm] += charge.tokens
+        if attempt.usage is None or tally.input_tokens is None or tally.output_tokens is None:
+            tally.input_tokens = tally.output_tokens = None
+        else:
+            tally.input_tokens += attempt.usage.input
+            tally.output_tokens += attempt.usage.output
+        tally.cost = None if attempt.cost is None or tally.cost is None else tally.cost + attempt.cost
+        tally.seconds += attempt.seconds
+        tally.fault, tally.unsettled = tally.fault or attempt.fault, None
+        if attempt.adapted:
+            self.adapted[key.arm].update(dict.fromkeys(attempt.adapted))
+
+
+def charge_for(attempt: Attempt, hold: Hold) -> Hold:
+    """What is not known is charged at its worst case."""
+    return Hold(
+        hold.usd if attempt.cost is None else attempt.cost,
+        hold.tokens if attempt.usage is None else attempt.usage.total,
+    )

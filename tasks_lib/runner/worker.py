@@ -1,0 +1,89 @@
+"""What runs on a Dask worker, with that worker's own keys, agent CLIs and sandbox."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
+from typing import Any
+
+from msgspec.structs import replace
+
+from pitbird.tasks_lib.agents.install import cli_version
+from pitbird.tasks_lib.agents.trial import attempt
+from pitbird.tasks_lib.arms.arm import Arm, credentials
+from pitbird.tasks_lib.arms.endpoint import Endpoint
+from pitbird.tasks_lib.arms.resolve import sdk_version
+from pitbird.tasks_lib.arms.sdk import sdk_endpoint
+from pitbird.tasks_lib.cases.case import Case
+from pitbird.tasks_lib.grading.replies import grade
+from pitbird.tasks_lib.records import Attempt, Failure, Grade, digest
+from pitbird.tasks_lib.scratch import sweep
+from pitbird.tasks_lib.settings import SandboxSettings
+from pitbird.tasks_lib.workspace import workspace
+
+LOST = Attempt(failure=Failure("worker_lost", "a worker died during the call", wait=0))
+
+_endpoints: dict[str, Endpoint] = {}
+_open = AsyncExitStack()
+_cores = threading.Semaphore(os.cpu_count() or 1)
+
+
+class Sealed:
+    """Keeps Dask from reading the strings and tuples in a case as the keys and tasks of a graph."""
+
+    def __init__(self, arguments: tuple[Any, ...]) -> None:
+        self.arguments = arguments
+
+
+def check_ready(arm: Arm, sandbox: SandboxSettings) -> None:
+    sweep()
+    credentials(arm)
+    if arm.is_agent:
+        cli_version(arm, sandbox)
+
+
+async def _is_first(ticket: str) -> bool:
+    """Dask runs a dead worker's task again. That would be a call the budget never reserved, so it is declined."""
+    from distributed import get_worker
+
+    scheduler = get_worker().scheduler
+    if await scheduler.event_is_set(name=ticket):
+        return False
+    await scheduler.event_set(name=ticket)
+    return True
+
+
+async def call_api(sealed: Sealed) -> Attempt:
+    ticket, arm, case = sealed.arguments
+    if not await _is_first(ticket):
+        return LOST
+    if (key := digest(arm)) not in _endpoints:
+        _endpoints[key] = await _open.enter_async_context(sdk_endpoint(arm))
+    made = await _endpoints[key].call(case)
+    return replace(made, reply=made.reply and replace(made.reply, cli_version=sdk_version()))
+
+
+async def call_agent(sealed: Sealed) -> Attempt:
+    ticket, arm, case, sandbox, pack = sealed.arguments
+
+    def work() -> Attempt:
+        with _unpacked(case, pack) as (here, objects):
+            return attempt(replace(arm, cli_version=cli_version(arm, sandbox), config_objects=objects), here, sandbox)
+
+    return await asyncio.to_thread(work) if await _is_first(ticket) else LOST
+
+
+def grade_code(sealed: Sealed) -> Grade:
+    case, reply, sandbox, pack = sealed.arguments
+    with _cores, _unpacked(case, pack) as (here, _):
+        return grade(here, reply, sandbox)
+
+
+@contextmanager
+def _unpacked(case: Case, pack: bytes) -> Iterator[tuple[Case, str]]:
+    with workspace(case.code.start if case.code else "") as store:
+        if pack:
+            store.git("index-pack", "--stdin", stdin=pack)
+        objects = str(store.folder / "objects")
+        yield replace(case, code=case.code and replace(case.code, objects=objects)), objects
