@@ -1,0 +1,1 @@
+"""Deterministic grading of replies and diffs."""

@@ -1,0 +1,33 @@
+"""Which files are tests, and which decide how tests run."""
+
+import re
+from collections.abc import Iterable
+
+TEST_NAME = re.compile(r"(^|/)(test_[^/]*|tests?\.\w+|[^/]*([._-](test|spec)|_tests|[a-z0-9]Tests?)\.[a-z]+)$")
+TEST_FOLDER = re.compile(r"(^|/)(tests?|spec|__tests__|__snapshots__|__mocks__|testdata)/")
+CODE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|php|java|kt|scala|cs|c|cc|cpp|swift|exs?|lua|pl|t|sh|bats|R|jl|dart)$")
+HELPER = re.compile(
+    r"(^|/)(conftest|__init__|helpers?|utils?|common|setup)\.\w+$|(^|/)(fixtures?|support|data|testdata)/"
+)
+RUNNER_ONLY = re.compile(
+    r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|(jest|vitest|karma|playwright|ava)\.(config|setup|conf)\.\w+"
+    r"|\.mocharc(\.\w+)?|\.rspec|phpunit\.xml(\.dist)?)$"
+)
+RUNNER_TOO = re.compile(
+    r"(^|/)(pyproject\.toml|setup\.cfg|package\.json|(GNU)?[Mm]akefile|[Jj]ustfile|Rakefile|Cargo\.toml|pom\.xml"
+    r"|build\.gradle(\.kts)?|\.npmrc|\.cargo/config(\.toml)?)$"
+)
+IMPOSTOR = re.compile(
+    r"^(src/|lib/)?(_?pytest|pluggy|unittest|doctest)(\.py$|/)|(^|/)((site|user)customize\.py|[^/]*\.pth|check\.sh)$"
+    r"|(^|/)(node_modules|\.venv|[^/]*\.(dist|egg)-info)/"
+)
+
+
+def is_test(path: str) -> bool:
+    return bool(TEST_FOLDER.search(path) or (TEST_NAME.search(path) and CODE.search(path)))
+
+
+def runnable(tests: Iterable[str]) -> list[str]:
+    """The test files to name on a command line, without their data and helpers."""
+    code = [path for path in tests if CODE.search(path)]
+    return [path for path in code if TEST_NAME.search(path)] or [path for path in code if not HELPER.search(path)]

@@ -1,0 +1,100 @@
+"""Users' regular expressions and JSON schemas, run so that none can hang a run or reach the network."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from typing import Any
+
+import msgspec
+
+from pitbird.tasks_lib.records import Json
+
+MATCH_SECONDS = 1.0
+_timeouts: Counter[str] = Counter()
+
+
+def pattern_problem(pattern: str) -> str | None:
+    import regex
+
+    if sum(map(len, regex.findall(r"(?<!\\)\{(\d{3,})", pattern))) > 6:
+        return "its repeat counts are too large to compile"
+    try:
+        regex.compile(pattern)
+    except (regex.error, RecursionError) as error:
+        return f"not a valid pattern ({error})"
+    return None
+
+
+def found(pattern: str, text: str) -> bool:
+    """Raises TimeoutError. A pattern that keeps doing so gets less time, or it would cost a second a trial."""
+    import regex
+
+    try:
+        return bool(regex.search(pattern, text, timeout=MATCH_SECONDS / (1 + _timeouts[pattern])))
+    except TimeoutError:
+        _timeouts[pattern] = min(_timeouts[pattern] * 2 + 1, 200)
+        raise
+
+
+@cache
+def _guarded(dialect: Any) -> Any:
+    import jsonschema
+
+    def pattern(validator: Any, wanted: str, instance: object, schema: Json) -> Iterator[Exception]:
+        if isinstance(instance, str) and not found(wanted, instance):
+            yield jsonschema.ValidationError(f"{instance[:80]!r} does not match {wanted!r}")
+
+    def pattern_properties(validator: Any, patterns: Json, instance: object, schema: Json) -> Iterator[Exception]:
+        for name, value in instance.items() if isinstance(instance, dict) else ():
+            for wanted, inner in patterns.items():
+                if found(wanted, name):
+                    yield from validator.descend(value, inner, path=name)
+
+    keywords = {"pattern": pattern, "patternProperties": pattern_properties}
+    return jsonschema.validators.extend(dialect, keywords)  # type: ignore[no-untyped-call]
+
+
+@lru_cache(maxsize=1024)
+def _validator(encoded: bytes) -> Any:
+    """A validator, or the reason why there can be none."""
+    import jsonschema
+    import referencing
+
+    schema = msgspec.json.decode(encoded)
+    try:
+        dialect = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+        dialect.check_schema(schema, format_checker=None)
+        resolver = referencing.Registry().resolver_with_root(referencing.jsonschema.DRAFT202012.create_resource(schema))
+        for keyword, value in _strings(schema):
+            if keyword == "$ref":
+                resolver.lookup(value)
+            elif keyword == "pattern" and (problem := pattern_problem(value)):
+                return problem
+    except jsonschema.SchemaError as error:
+        return f"not a valid JSON schema ({error.message[:200]})"
+    except (referencing.exceptions.Unresolvable, RecursionError, TypeError, AttributeError):
+        return "a $ref or $schema points to nothing inside the schema"
+    return _guarded(dialect)(schema, registry=referencing.Registry())
+
+
+def _strings(value: object) -> Iterator[tuple[object, str]]:
+    for key, child in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        if isinstance(child, str):
+            yield key, child
+        elif key not in ("const", "enum", "default", "examples"):
+            yield from _strings(child)
+
+
+def schema_problem(schema: Json) -> str | None:
+    validator = _validator(msgspec.json.encode(schema))
+    return validator if isinstance(validator, str) else None
+
+
+def violation(schema: Json, value: object) -> str | None:
+    """How the value breaks the schema. A schema that is itself broken rules nothing out."""
+    validator = _validator(msgspec.json.encode(schema))
+    try:
+        error = None if isinstance(validator, str) else next(validator.iter_errors(value), None)
+    except RecursionError:
+        return "nested too deeply to check"
+    return f"{error.json_path}: {error.message[:200]}" if error else None

@@ -1,0 +1,66 @@
+"""Tool calls: whether one is whole, and whether two sets of them mean the same."""
+
+import json
+from collections.abc import Collection, Iterable, Sequence
+
+from pitbird.tasks_lib.grading.patterns import violation
+from pitbird.tasks_lib.records import Json, Reply, ToolCall
+from pitbird.tasks_lib.validate import too_deep
+
+
+def arguments_of(call: ToolCall) -> Json | None:
+    """None unless they are a JSON object. There is never a default."""
+    try:
+        value = json.loads(call.arguments)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) and not too_deep(value) else None
+
+
+def call_damage(reply: Reply, tools: Sequence[Json]) -> tuple[str, str] | None:
+    """A reason code and a detail. `finish_reason` is no guide here: a cut-off call often claims to be complete."""
+    schemas = {
+        f.get("name"): f.get("parameters") or {} for tool in tools if isinstance(f := tool.get("function"), dict)
+    }
+    for call in reply.tool_calls:
+        if schemas and call.name not in schemas:
+            return "bad_tool_call", f"there is no tool named {call.name!r}"
+        schema = schemas.get(call.name, {})
+        if not call.arguments and not schema.get("properties"):
+            continue
+        arguments = arguments_of(call)
+        if arguments is None:
+            return "truncated", f"the arguments of {call.name} are not a whole JSON object"
+        if broken := violation(schema, arguments):
+            return (
+                "truncated" if reply.at_limit else "bad_tool_call",
+                f"the arguments of {call.name} break its schema: {broken}",
+            )
+    if reply.tool_calls and reply.at_limit:
+        return "truncated", "the tool call used every token allowed, so more may have been meant"
+    return None
+
+
+def canonical(value: object) -> str:
+    """Equal for equal JSON values: key order and spacing do not count, 1.0 is 1, and true is not 1."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{json.dumps(key)}:{canonical(value[key])}" for key in sorted(value)) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(canonical, value)) + "]"
+    return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def action(calls: Iterable[ToolCall], ignore: Collection[str] = ()) -> list[tuple[str, str]]:
+    """What a client would do. `ignore` holds argument names, bare or as TOOL.ARGUMENT."""
+
+    def meaning(call: ToolCall) -> str:
+        arguments = arguments_of(call)
+        if arguments is None:
+            return call.arguments or "{}"
+        return canonical({k: v for k, v in arguments.items() if k not in ignore and f"{call.name}.{k}" not in ignore})
+
+    return sorted((call.name, meaning(call)) for call in calls)
+
+
+def describe(calls: Iterable[tuple[str, str]]) -> str:
+    return ", ".join(f"{name}({arguments[:200]})" for name, arguments in calls) or "no tool call"

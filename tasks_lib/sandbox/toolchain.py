@@ -1,0 +1,90 @@
+"""What code in the sandbox may read: the system's programs and the project's toolchain, and nothing else of the user's."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+PARTS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share")
+ETC = ["alternatives", "ca-certificates", "ca-certificates.conf", "fonts", "gai.conf", "group", "host.conf", "hosts", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "localtime", "mime.types", "nsswitch.conf", "os-release", "passwd", "pki/ca-trust", "pki/tls/certs", "protocols", "resolv.conf", "services", "ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "timezone"]
+VERSION_MANAGER = ("versions", "installs", "libexec", "bin", "plugins", "pyenv.d", "rbenv.d", "version")
+CACHES = {
+    "RUSTUP_HOME": (".rustup", ""),
+    "CARGO_HOME": (".cargo", "registry"),
+    "GOMODCACHE": ("go/pkg/mod", ""),
+    "PYENV_ROOT": (".pyenv", "versions"),
+}
+
+
+def search_path(repo: str | None) -> list[Path]:
+    """The repository's own environment, then the user's PATH, then pitbird's interpreter."""
+    own = [Path(repo) / part for part in (".venv/bin", "venv/bin", "node_modules/.bin")] if repo else []
+    listed = [Path(part) for part in os.environ.get("PATH", os.defpath).split(os.pathsep)]
+    folders = dict.fromkeys([*own, *listed, Path(sys.executable).parent])
+    return [folder for folder in folders if folder.is_absolute() and os.path.isdir(folder)]
+
+
+def tool_variables() -> dict[str, str]:
+    """Tools that keep their files under the real home folder need to be told where that is."""
+    homes = {name: os.environ.get(name) or str(Path.home() / default) for name, (default, _) in CACHES.items()}
+    named = {name: os.environ.get(name, "") for name in ("JAVA_HOME", "GOROOT", "SSL_CERT_FILE", "SSL_CERT_DIR")}
+    version = {"PYENV_VERSION": os.environ["PYENV_VERSION"]} if "PYENV_VERSION" in os.environ else {}
+    return {name: value for name, value in (homes | named).items() if value and os.path.exists(value)} | version
+
+
+def around(program: Path) -> Iterator[Path]:
+    """What an installed program needs beside itself."""
+    for path in {program, program.resolve()}:
+        if "node_modules" in path.parts:
+            yield Path(*path.parts[: path.parts.index("node_modules") + 1])
+        elif path.parent.name == "bin":
+            yield from _installed(path.parent)
+        else:
+            yield path
+
+
+def _installed(folder: Path) -> Iterator[Path]:
+    prefix = folder.parent
+    yield folder
+    if folder.name == ".bin":
+        yield prefix
+    elif folder.name == "shims":
+        yield from (prefix / part for part in VERSION_MANAGER)
+    elif folder.name == "bin":
+        personal = prefix in (Path.home(), Path.home() / ".local")  # there, share/ is the user's data
+        yield from (prefix / part for part in (*PARTS, "conf", "pyvenv.cfg") if not (personal and part == "share"))
+        if os.path.exists(prefix / "pkg/tool"):  # Go
+            yield prefix
+        if os.path.exists(prefix / "pyvenv.cfg") and (
+            base := re.search(r"^home *= *(.+)", (prefix / "pyvenv.cfg").read_text(), re.M)
+        ):
+            for home in {Path(base[1].strip()), (folder / "python").resolve().parent} - {folder}:
+                yield from _installed(home)
+
+
+@cache
+def readable(path: tuple[Path, ...], private: tuple[Path, ...]) -> list[Path]:
+    """Never a folder that holds one of `private`: the home folder, the repository with its later commits, the cases."""
+    found = [Path(prefix, part) for prefix in ("/", "/usr", "/usr/local") for part in PARTS]
+    found += [Path("/etc", name) for name in ETC] + [*Path("/etc").glob("java*"), *Path("/etc").glob("python3*")]
+    found += [
+        Path(value, CACHES.get(name, ("", ""))[1])
+        for name, value in tool_variables().items()
+        if name != "PYENV_VERSION"
+    ]
+    for folder in (*path, Path(sys.executable).resolve().parent):
+        found += _installed(folder)
+        found += (
+            part
+            for name in ("python", "python3", "node")
+            if os.path.islink(folder / name)
+            for part in around(folder / name)
+        )
+    safe = {p for p in found if os.path.exists(p) and not any(secret.is_relative_to(p.resolve()) for secret in private)}
+    return outermost(safe)
+
+
+def outermost(paths: set[Path]) -> list[Path]:
+    return sorted(path for path in paths if paths.isdisjoint(path.parents))
