@@ -1,0 +1,105 @@
+"""The routing table: which arm each kind of work should go to."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from pitbird.tasks_lib.mining import tags as kinds
+from pitbird.tasks_lib.records import Record
+
+FEWEST_CASES = 5
+STANDARD = (kinds.MECHANICAL, kinds.BUG_FIX, kinds.UNTESTED_FEATURE, kinds.SENSITIVE, kinds.LONG_CONTEXT)
+
+
+class Entry(NamedTuple):
+    """One arm's trials of one case."""
+
+    case_id: str
+    tags: Sequence[str]
+    planned: int
+    passed: int
+    ungraded: int = 0
+    cost: float | None = None
+
+
+class Standing(Record, frozen=True, omit_defaults=False):
+    arm: str
+    passed: int
+    planned: int
+    wins: int
+    losses: int
+    cost_per_pass: float | None
+    passing: bool
+
+
+class Route(Record, frozen=True, omit_defaults=False):
+    tag: str
+    arm: str
+    cases: int
+    review: bool
+    why: str
+    evidence: tuple[Standing, ...]
+
+
+def routing_table(
+    entries: Mapping[str, Sequence[Entry]], baseline: str, promoted: Collection[str], mined: bool
+) -> list[Route]:
+    found = {tag for entry in entries.get(baseline, ()) for tag in entry.tags}
+    tags = [*(STANDARD if mined else ()), *sorted(found - set(STANDARD if mined else ()))]
+    arms = sorted(entries, key=lambda arm: (arm != baseline, arm))  # the baseline first, so that it wins every tie
+    strength = {arm: sum(entry.passed for entry in entries[arm]) for arm in arms}
+    table = []
+    for tag in tags:
+        subset = {arm: {entry.case_id: entry for entry in entries[arm] if tag in entry.tags} for arm in arms}
+        standings = tuple(
+            _standing(arm, subset[arm], subset[baseline], arm == baseline, arm in promoted) for arm in arms
+        )
+        cases = len(subset.get(baseline, ()))
+        if cases < FEWEST_CASES:
+            more = f"`pitbird mine REPO --out DIR --tag {tag} --count 10`" if tag in kinds.TAGS else "writing them"
+            arm, why = baseline, f"{cases} cases are too few to move traffic; get {FEWEST_CASES} or more by {more}"
+        else:
+            arm, why = _choose(tag, [standing for standing in standings if standing.passing], strength)
+        table.append(Route(tag, arm, cases, tag == kinds.SENSITIVE, why, standings))
+    return table
+
+
+def _standing(
+    arm: str, ours: Mapping[str, Entry], theirs: Mapping[str, Entry], is_baseline: bool, promoted: bool
+) -> Standing:
+    """As in the compare rule, a baseline trial with no reply counts as a pass."""
+    gaps = (
+        []
+        if is_baseline
+        else [entry.passed - theirs[case].passed - theirs[case].ungraded for case, entry in ours.items()]
+    )
+    wins, losses = sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps)
+    priced = [entry for entry in ours.values() if entry.cost is not None]
+    paid_passes = sum(entry.passed for entry in priced)
+    known = paid_passes and len(priced) >= 0.8 * len(ours)  # one timeout must not unprice an arm
+    return Standing(
+        arm,
+        sum(entry.passed for entry in ours.values()),
+        sum(entry.planned for entry in ours.values()),
+        wins,
+        losses,
+        sum(entry.cost or 0 for entry in priced) / paid_passes if known else None,
+        is_baseline or (promoted and losses <= wins),
+    )
+
+
+def _choose(tag: str, passing: list[Standing], strength: Mapping[str, int]) -> tuple[str, str]:
+    baseline = passing[0]
+    if len(passing) == 1:
+        return baseline.arm, "no candidate is both promoted and level with the baseline on these cases"
+    if tag in (kinds.UNTESTED_FEATURE, kinds.SENSITIVE):
+        return max(
+            passing, key=lambda standing: strength[standing.arm]
+        ).arm, "the strongest passing arm over the whole suite"
+    if tag == kinds.LONG_CONTEXT:
+        return max(passing, key=lambda standing: standing.passed).arm, "the passing arm that does best on these cases"
+    priced = [standing for standing in passing if standing.cost_per_pass is not None]
+    if not priced or (baseline not in priced and baseline.passed):
+        return baseline.arm, "no cost per pass is known to compare; give each arm a price"
+    return min(
+        priced, key=lambda standing: standing.cost_per_pass or 0
+    ).arm, "the cheapest passing arm by cost per pass"
