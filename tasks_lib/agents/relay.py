@@ -1,0 +1,163 @@
+"""Stands between an agent and its endpoint for one trial: it holds the real key, meters usage and enforces limits."""
+
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import aiohttp
+from aiohttp import web
+
+from pitbird.tasks_lib.arms.arm import Arm, api_key, credentials, request_headers
+from pitbird.tasks_lib.arms.endpoint import MAX_RESPONSE_BYTES
+from pitbird.tasks_lib.arms.failures import classify, retry_after
+from pitbird.tasks_lib.arms.prices import cost_of
+from pitbird.tasks_lib.arms.responses import as_object, read_usage
+from pitbird.tasks_lib.records import Failure, Json, Reply, Usage
+from pitbird.tasks_lib.sandbox.run import Door
+from pitbird.tasks_lib.secrets import redact
+
+MODEL_CALLS = ("/messages", "/responses", "/responses/compact", "/chat/completions")
+FREE_CALLS = ("/messages/count_tokens", "/models")
+NOT_FORWARDED = (
+    "host",
+    "authorization",
+    "x-api-key",
+    "content-length",
+    "content-encoding",
+    "accept-encoding",
+    "connection",
+    "transfer-encoding",
+)
+
+
+class Relay:
+    def __init__(self, arm: Arm, session: aiohttp.ClientSession) -> None:
+        self.arm, self.session, self.token = arm, session, f"relay-{secrets.token_hex(16)}"
+        self.door: Door | None = None
+        self.turns = 0
+        self.usage, self.cost = Usage(), 0.0  # of the calls that reported it
+        self.unmetered = 0
+        self.served_model: str | None = None
+        self.limit: str | None = None
+        self.trouble: Failure | Reply | None = None  # how the latest call went wrong, if it did
+        self._waiting: dict[object, float] = {}
+
+    @property
+    def silence(self) -> float:
+        """How long a call has now been waiting for the endpoint."""
+        return time.monotonic() - min(self._waiting.values(), default=time.monotonic())
+
+    def _over_limit(self) -> str | None:
+        arm = self.arm
+        if arm.agent != "claude" and self.turns >= arm.max_turns:  # Claude Code counts its own, without its side calls
+            return "turn_limit"
+        spent = self.cost >= arm.trial_budget_usd if arm.priced else self.usage.total >= arm.trial_tokens
+        return "budget_limit" if spent else None
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        path = request.path.removeprefix("/v1")
+        offered = request.headers.get("x-api-key") or request.headers.get("authorization", "").removeprefix("Bearer ")
+        if offered != self.token or path not in (*MODEL_CALLS, *FREE_CALLS):
+            return _refusal(404, "pitbird's relay forwards model calls only")
+        if path in MODEL_CALLS and (limit := self._over_limit()):
+            self.limit = limit
+            return _refusal(400, f"pitbird ended this trial: {limit}")
+        headers = {name: value for name, value in request.headers.items() if name.lower() not in NOT_FORWARDED}
+        headers |= request_headers(self.arm)
+        base = self.arm.base_url or ""
+        if path.startswith("/messages"):
+            base = f"{base.removesuffix('/v1')}/v1"
+            if "x-api-key" in request.headers and (key := api_key(self.arm)):
+                del headers["Authorization"]
+                headers["x-api-key"] = key
+        body, call = await request.read(), object()
+        self._waiting[call] = time.monotonic()
+        try:
+            async with self.session.request(
+                request.method,
+                base + path,
+                params=request.query,
+                data=body or None,
+                headers=headers,
+                allow_redirects=False,
+            ) as upstream:
+                return await self._pass_on(request, upstream, call, metered=path in MODEL_CALLS)
+        except (aiohttp.ClientError, OSError) as error:
+            self.trouble = Failure("unreachable", f"no whole response from {base}: {type(error).__name__}")
+            return _refusal(502, self.trouble.detail)
+        finally:
+            del self._waiting[call]
+
+    async def _pass_on(
+        self, request: web.Request, upstream: aiohttp.ClientResponse, call: object, metered: bool
+    ) -> web.StreamResponse:
+        headers = {name: value for name, value in upstream.headers.items() if name.lower() not in NOT_FORWARDED}
+        if upstream.status != 200:
+            said = redact(await upstream.content.read(1 << 16), credentials(self.arm))
+            if metered:
+                self.trouble = classify(upstream.status, said.decode(errors="replace"), retry_after(upstream.headers))
+            return web.Response(status=upstream.status, body=said, headers=headers)
+        response, seen = web.StreamResponse(headers=headers), bytearray()
+        if metered:
+            self.turns, self.unmetered, self.trouble = self.turns + 1, self.unmetered + 1, None
+        try:
+            await response.prepare(request)
+            async for chunk in upstream.content.iter_any():
+                self._waiting[call] = time.monotonic()
+                seen += chunk
+                if len(seen) > MAX_RESPONSE_BYTES:
+                    raise aiohttp.ClientPayloadError
+                await response.write(chunk)
+        except ConnectionResetError:
+            pass  # a CLI may hang up as soon as it has the last event
+        except aiohttp.ClientError:
+            self.trouble = Failure("connection_lost", "the endpoint's stream broke off")
+        finally:
+            if metered:
+                self._meter(bytes(seen))
+        return response
+
+    def _meter(self, body: bytes) -> None:
+        """Anthropic's and OpenAI's formats, streamed or not. A later event's counts replace an earlier one's."""
+        reported: Json = {}
+        for event in (
+            as_object(body),
+            *(as_object(line[5:]) for line in body.split(b"\n") if line.startswith(b"data:")),
+        ):
+            for part in (event, event.get("message"), event.get("response")):
+                if isinstance(part, dict):
+                    self.served_model = self.served_model or (str(part["model"]) if part.get("model") else None)
+                    counts = part.get("usage")
+                    reported |= (
+                        {name: count for name, count in counts.items() if count or name not in reported}
+                        if isinstance(counts, dict)
+                        else {}
+                    )
+        if usage := read_usage(reported):
+            self.usage, self.unmetered = self.usage + usage, self.unmetered - 1
+            self.cost += cost_of(usage, self.arm.price) or 0
+
+
+def _refusal(status: int, message: str) -> web.Response:
+    return web.json_response(
+        {"type": "error", "error": {"type": "invalid_request_error", "message": message}}, status=status
+    )
+
+
+@asynccontextmanager
+async def relay_for(arm: Arm, socket: Path) -> AsyncIterator[Relay]:
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(sock_connect=15), trust_env=True) as session:
+        relay = Relay(arm, session)
+        app = web.Application(client_max_size=4 * MAX_RESPONSE_BYTES)
+        app.router.add_route("*", "/{path:.*}", relay.handle)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, "127.0.0.1", 0).start()
+            relay.door = Door(runner.addresses[0][1], socket)
+            await web.UnixSite(runner, socket).start()
+            yield relay
+        finally:
+            await runner.cleanup()

@@ -1,0 +1,127 @@
+"""One attempt by an agent: a fresh workspace, the CLI in a sandbox, and its edits as a patch."""
+
+import asyncio
+import dataclasses
+
+from msgspec.structs import replace
+
+from pitbird.tasks_lib.agents.clis import Ending, launch, read_ending
+from pitbird.tasks_lib.agents.install import needed_files, program
+from pitbird.tasks_lib.agents.relay import Relay, relay_for
+from pitbird.tasks_lib.arms.arm import Arm, credentials, from_env
+from pitbird.tasks_lib.arms.failures import AUTH, QUOTA, RATE, classify
+from pitbird.tasks_lib.cases.case import Case, Code
+from pitbird.tasks_lib.grading.changes import MAX_PATCH_BYTES
+from pitbird.tasks_lib.grading.oracle import SetupError, prepare
+from pitbird.tasks_lib.records import Attempt, Failure, Reply, unbilled
+from pitbird.tasks_lib.sandbox.run import Job, Ran, SandboxError, run_confined
+from pitbird.tasks_lib.secrets import redact
+from pitbird.tasks_lib.settings import SandboxSettings
+from pitbird.tasks_lib.workspace import GitError, Workspace, workspace
+
+RAW_CHARS = 2_000_000
+
+
+def attempt(arm: Arm, case: Case, sandbox: SandboxSettings) -> Attempt:
+    """Blocks, and runs an event loop of its own for the relay."""
+    code = case.code or Code(case.prompt, "", "")
+    try:
+        with workspace(code.start, *filter(None, (code.objects, arm.config_objects))) as space:
+            _lay_out(space, arm, code, sandbox)
+            return asyncio.run(_run(space, arm, case, space.snapshot(), sandbox))
+    except SandboxError as error:
+        return unbilled(Failure("sandbox", str(error), "stop_arm"))
+    except (SetupError, GitError) as error:
+        return unbilled(
+            Failure("setup_failed" if isinstance(error, SetupError) else "workspace", str(error), "give_up")
+        )
+
+
+def _lay_out(space: Workspace, arm: Arm, code: Code, sandbox: SandboxSettings) -> None:
+    config = space.entries(arm.config_tree) if arm.config_tree else {}
+    overlay = {path.removeprefix("work/"): entry for path, entry in config.items() if path.startswith("work/")}
+    prepare(
+        space, code, space.replace(code.start or space.sha("mktree"), dict.fromkeys(code.withheld) | overlay), sandbox
+    )
+    if len(overlay) < len(config):
+        space.git("read-tree", "--reset", "-u", f"{arm.config_tree}:home", tree=space.home, index=space.folder / "home")
+
+
+async def _run(space: Workspace, arm: Arm, case: Case, before: str, sandbox: SandboxSettings) -> Attempt:
+    async with relay_for(arm, space.root / "relay") as relay:
+        assert relay.door
+        how = launch(
+            arm, f"http://127.0.0.1:{relay.door.port}", relay.token, space.tree, space.home, sandbox.kind != "none"
+        )
+        argv = (str(program(arm)), *how.arguments)
+        job = Job(
+            argv,
+            space,
+            repo=case.code.repo if case.code else None,
+            read=needed_files(argv),
+            env=arm.env | {name: from_env(arm, name) for name in arm.pass_env} | how.env,
+            stdin=case.prompt.encode(),
+            network=bool(arm.mcp_servers or not arm.base_url) if arm.network is None else arm.network,
+            door=relay.door if arm.base_url else None,
+            timeout=arm.timeout,
+        )
+        ran = await asyncio.to_thread(run_confined, job, sandbox)
+        stalled = (
+            ran.limit == "time_limit" and bool(arm.base_url) and (not relay.turns or relay.silence > arm.timeout / 3)
+        )
+        in_flight = relay.silence > 0.01
+    keys = credentials(arm)
+    ran = dataclasses.replace(
+        ran, stdout=redact(ran.stdout.encode(), keys).decode(), stderr=redact(ran.stderr.encode(), keys).decode()
+    )
+    ending = read_ending(arm, ran)
+    edits = _edits(space, before, keys) if case.code else None
+    result = _outcome(ran, ending, relay, stalled, bool(edits))
+    metered = bool(arm.base_url) and not relay.unmetered and not in_flight
+    cost = (relay.cost if metered else None) if arm.price or not relay.turns else ending.cost
+    made = Attempt(usage=relay.usage if metered else None, cost=cost, seconds=ran.seconds, raw=ran.output[-RAW_CHARS:])
+    if isinstance(result, Failure):
+        return replace(made, failure=result)
+    turns = ending.turns or relay.turns or None
+    return replace(
+        made,
+        reply=replace(result, edits=edits, turns=turns, served_model=relay.served_model, cli_version=arm.cli_version),
+    )
+
+
+def _edits(space: Workspace, before: str, keys: list[str]) -> bytes:
+    try:
+        return redact(space.diff(before, space.snapshot(), "--binary")[: MAX_PATCH_BYTES + 1], keys)
+    except GitError as error:  # it left something that git cannot read; the grader will find that this does not apply
+        return str(error).encode()
+
+
+def _outcome(ran: Ran, ending: Ending, relay: Relay, stalled: bool, edited: bool) -> Reply | Failure:
+    """What the model or its CLI did is graded, limits included. What the service did is an error."""
+    if ending.refused:
+        return Reply(ending.text, finish="refused")
+    if relay.limit or (ending.limit and not ending.error):
+        return Reply(ending.text, limit=relay.limit or ending.limit)
+    if relay.trouble and (ending.error or ran.limit or not relay.turns or not relay.arm.agent):
+        return relay.trouble
+    if stalled:
+        return Failure("timeout", f"the endpoint left the agent waiting until its {relay.arm.timeout:g} s were up")
+    if ran.limit:
+        return Reply(ending.text, limit=ran.limit)
+    if not ending.error:
+        return Reply(ending.text)
+    if (
+        ending.status
+        or (relay.arm.agent and relay.turns)
+        or any(sign.search(ending.error) for sign in (AUTH, QUOTA, RATE))
+    ):
+        found = classify(ending.status or 200, ending.error)
+        if not isinstance(found, Failure) or found.reason != "bad_response":
+            return found
+    if (
+        "output token" in ending.error.lower()
+        or "max_output_tokens" in ending.error
+        or (edited and not relay.arm.agent)
+    ):
+        return Reply(ending.text, limit="agent_failed" if not relay.arm.agent else "output_limit")
+    return Failure("agent_failed", ending.error[-600:], "retry" if relay.turns else "give_up")
