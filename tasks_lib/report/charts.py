@@ -1,0 +1,95 @@
+"""The geometry of the report's charts. The templates draw them as inline SVG, which needs no script or network."""
+
+from collections.abc import Callable, Sequence
+from math import log10
+
+from pitbird.tasks_lib.records import Json
+from pitbird.tasks_lib.report.text import dollars, percent
+from pitbird.tasks_lib.rules.drift import Watch, all_changes
+
+LEFT, RIGHT, TOP, BOTTOM = 48, 600, 24, 200
+HEAT_NIGHTS = 60
+
+
+def scale(low: float, high: float, start: float, end: float) -> Callable[[float], float]:
+    return lambda value: round(start + (value - low) / ((high - low) or 1) * (end - start), 1)
+
+
+def _rate_axis(rates: Sequence[float]) -> tuple[Callable[[float], float], list[Json]]:
+    low = min(int(min(rates) * 5 - 0.25) / 5, 0.8) if min(rates) > 0.05 else 0
+    y = scale(low, 1, BOTTOM, TOP)
+    return y, [{"at": y(low + (1 - low) * step / 4), "label": percent(low + (1 - low) * step / 4)} for step in range(5)]
+
+
+def difference(evidence: Json) -> Json | None:
+    if "low" not in evidence or evidence["smoke_test"]:
+        return None
+    reach = max(0.2, *(int(abs(evidence[end]) * 10 + 1) / 10 for end in ("low", "high")))
+    x = scale(-reach, reach, 20, RIGHT)
+    ticks = [
+        {"at": x(reach * step / 2), "label": f"{reach * step * 50:+.0f}" if step else "0"} for step in range(-2, 3)
+    ]
+    return {name: x(evidence[name]) for name in ("low", "high", "difference")} | {
+        "margin": x(-evidence["margin"]),
+        "zero": x(0),
+        "ticks": ticks,
+    }
+
+
+def cost_against_rate(scores: Sequence[Json]) -> Json | None:
+    priced = [score for score in scores if score["cost_per_pass"]]
+    if not priced:
+        return None
+    logs = [log10(score["cost_per_pass"]) for score in priced]
+    low, high = int(min(logs) - 0.1 + 20) - 20, int(max(logs) + 0.1 + 20) - 19
+    x, (y, rates) = scale(low, high, LEFT, RIGHT), _rate_axis([score["pass_rate"] for score in priced])
+    points = [
+        {"x": x(cost), "y": y(score["pass_rate"]), "arm": score["arm"]}
+        for cost, score in zip(logs, priced, strict=True)
+    ]
+    for at, point in enumerate(points):  # labels of points that lie close together are stacked
+        near = sum(abs(point["x"] - other["x"]) < 110 and abs(point["y"] - other["y"]) < 16 for other in points[:at])
+        point["label_y"] = point["y"] - 10 + (28 + 14 * (near - 1) if near else 0)
+    return {
+        "points": points,
+        "y": rates,
+        "x": [{"at": x(power), "label": dollars(10.0**power)} for power in range(low, high + 1)],
+    }
+
+
+def history(watch: Watch) -> Json | None:
+    series, detector = watch.series, watch.detector
+    if not series.days:
+        return None
+    rates = [1 - float(night.failures.sum() / night.trials.sum()) for night in series.nights]
+    days = sorted([*series.days, *series.blind])
+    day_x = scale(days[0].toordinal(), days[-1].toordinal(), LEFT + 8, RIGHT - 8)
+    xs, (y, axis) = [day_x(day.toordinal()) for day in series.days], _rate_axis(rates)
+    base = detector.baseline
+    usual = 1 - float(base.failures.sum() / base.trials.sum()) if base else None
+    shown = series.nights[-HEAT_NIGHTS:]
+    heat = [
+        {"case": case, "cells": [(int(night.trials[at]), int(night.failures[at])) for night in shown]}
+        for at, case in enumerate(series.columns)
+        if any(night.trials[at] for night in shown)
+    ]
+    return {
+        "points": [
+            {"x": x, "y": y(rate), "label": f"{day}: {percent(rate)}"}
+            for x, rate, day in zip(xs, rates, series.days, strict=True)
+        ],
+        "y": axis,
+        "x": [
+            {"at": day_x(day.toordinal()), "label": str(day)}
+            for day in dict.fromkeys(days[step * (len(days) - 1) // 3] for step in range(4))
+        ],
+        "baseline": usual and {"at": y(usual), "label": percent(usual)},
+        "alarms": [
+            {"from": xs[a.onset] - 4, "to": xs[-1 if a.cleared is None else a.cleared] + 4, "raised": xs[a.raised]}
+            for a in detector.alarms
+        ],
+        "changes": [change | {"x": xs[at]} for at, change in all_changes(series)[-40:]],
+        "blind": [day_x(day.toordinal()) for day in series.blind],
+        "days": series.days[-HEAT_NIGHTS:],
+        "heat": sorted(heat, key=lambda row: -sum(failed for _, failed in row["cells"][-7:]))[:200],
+    }

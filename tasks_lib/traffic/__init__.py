@@ -1,0 +1,1 @@
+"""Recorded and live requests, compared between two endpoints."""

@@ -1,0 +1,82 @@
+"""The files in which the proxy records live traffic: hashes and outcomes, and bodies only on request."""
+
+import os
+import secrets
+import time
+from datetime import datetime
+from io import FileIO
+
+import msgspec
+from msgspec.structs import replace
+
+from pitbird.tasks_lib.arms.arm import Arm
+from pitbird.tasks_lib.arms.responses import as_completion
+from pitbird.tasks_lib.records import Json, Record, Reply, Trial
+from pitbird.tasks_lib.traffic.planning import second_opinion
+from pitbird.tasks_lib.traffic.stages import Rollout, Stage
+
+SEGMENT_SECONDS = 3600
+SEGMENT_REQUESTS = 50_000
+
+
+class Heading(Record, frozen=True):
+    """A segment's first line. Each later line is the list of one request's trials."""
+
+    at: datetime
+    stage: str
+    arms: tuple[Arm, ...]
+
+
+class Recorder:
+    def __init__(self, rollout: Rollout) -> None:
+        self.rollout = rollout
+        self._file: FileIO | None = None
+        self._stage, self._run_id, self._opened, self._count = "", "", 0.0, 0
+
+    def write(self, stage: Stage, trials: list[Trial], at: datetime) -> None:
+        if (
+            not self._file
+            or stage.id != self._stage
+            or self._count >= SEGMENT_REQUESTS
+            or time.time() - self._opened > SEGMENT_SECONDS
+        ):
+            self._file = self._open(stage, at)
+        self._count += 1
+        line = (
+            msgspec.json.encode([replace(trial, run_id=self._run_id, repeat=self._count) for trial in trials]) + b"\n"
+        )
+        if self._file.write(line) != len(line):
+            self.close()
+
+    def _open(self, stage: Stage, at: datetime) -> FileIO:
+        self.close()
+        rollout = self.rollout
+        self._stage, self._opened, self._count = stage.id, time.time(), 0
+        self._run_id = f"proxy-{at:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}"
+        (rollout.folder / "records").mkdir(parents=True, exist_ok=True)
+        file = FileIO(rollout.folder / "records" / f"{self._run_id}.jsonl", "a")
+        file.write(
+            msgspec.json.encode(
+                Heading(at, stage.id, (rollout.primary, rollout.candidate, second_opinion(rollout.primary)))
+            )
+            + b"\n"
+        )
+        return file
+
+    def keep_body(self, request: Json, primary: Reply | None, at: datetime) -> None:
+        """In the form of a LiteLLM log, which `pitbird shadow` replays. Bodies never go into DuckDB, so they can expire."""
+        (self.rollout.folder / "bodies").mkdir(parents=True, exist_ok=True)
+        with FileIO(self.rollout.folder / "bodies" / f"{at:%Y%m%d-%H}.jsonl", "a") as file:
+            file.write(msgspec.json.encode(request | {"response": as_completion(primary) if primary else {}}) + b"\n")
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            with file:
+                os.fsync(file.fileno())
+
+
+def expire_bodies(rollout: Rollout) -> None:
+    for path in (rollout.folder / "bodies").glob("*.jsonl"):
+        if time.time() - path.stat().st_mtime > rollout.settings.keep_bodies_days * 86_400:
+            path.unlink(missing_ok=True)

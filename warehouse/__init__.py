@@ -1,0 +1,1 @@
+"""Run journals, the DuckDB history and the expectations that guard it."""

@@ -1,0 +1,87 @@
+"""Runs the expectations in a process of their own, which can import Great Expectations while the trials run."""
+
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from pitbird.tasks_lib.records import Record
+
+if TYPE_CHECKING:
+    from pitbird.warehouse.history import Connection
+
+FRAMES = {
+    "trials": """
+        SELECT t.run_id, t.arm, t.case_id, t.repeat, t.outcome, t.cli_version, t.attempts, t.cost_usd, t.seconds,
+            t.input_tokens, t.output_tokens,
+            coalesce(t.case_id = c.case_id AND t.repeat BETWEEN 1 AND r.repeats, false) AS in_plan
+        FROM trials t LEFT JOIN runs r ON r.run_id = t.run_id
+        LEFT JOIN (SELECT DISTINCT run_id, case_id FROM cases) c ON c.run_id = t.run_id AND c.case_id = t.case_id
+    """,
+    "arms": """
+        SELECT run_id, arm, coalesce(planned, 0) AS planned, coalesce(stored, 0) AS stored,
+            passed / greatest(planned, 1) AS pass_rate, completed / greatest(planned, 1) AS completion_rate
+        FROM arms FULL JOIN (
+            SELECT run_id, arm, count(*) AS stored, count(*) FILTER (outcome = 'pass') AS passed,
+                count(*) FILTER (outcome NOT IN ('error', 'skipped')) AS completed
+            FROM trials GROUP BY ALL
+        ) USING (run_id, arm)
+    """,
+}
+
+
+class Checked(Record, frozen=True):
+    name: str
+    success: bool
+    rows: int
+    unexpected: int = 0
+    examples: tuple[str, ...] = ()
+
+
+def explain(results: Sequence[Checked]) -> str:
+    failed = (
+        f"  {r.name}: not so for {r.unexpected} of {r.rows} ({'; '.join(r.examples)})" for r in results if not r.success
+    )
+    return "\n".join(["Failed expectations:", *failed])
+
+
+_turn = threading.Lock()
+_processes: list[subprocess.Popen[bytes]] = []
+
+
+def start() -> subprocess.Popen[bytes]:
+    """It ends by itself when its input closes, so also when this process is killed."""
+    if not _processes or _processes[0].poll() is not None:
+        command = [sys.executable, "-P", "-m", "pitbird.warehouse.expectations"]
+        pipe = subprocess.PIPE
+        _processes[:] = [
+            subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True)
+        ]
+    return _processes[0]
+
+
+def check(db: "Connection") -> list[Checked]:
+    """The expectations, on whatever runs this connection holds."""
+    from pitbird.tasks_lib.scratch import scratch
+    from pitbird.warehouse.history import literal
+
+    with scratch() as folder, _turn:
+        for name, query in FRAMES.items():
+            db.execute(f"COPY ({query}) TO {literal(folder / f'{name}.parquet')}")
+        process = start()
+        assert process.stdin
+        assert process.stdout
+        try:
+            process.stdin.write(msgspec.json.encode(str(folder)) + b"\n")
+            process.stdin.flush()
+            answer = msgspec.json.decode(process.stdout.readline() or b'"it ended"', type=list[Checked] | str)
+        except BaseException:
+            process.kill()  # its late answer would be taken for that of the next check
+            process.wait()
+            raise
+    if isinstance(answer, str):
+        raise RuntimeError(f"Great Expectations could not run: {answer}")
+    return answer

@@ -1,0 +1,181 @@
+"""The one way into the warehouse. The DuckDB file is a copy of the run folders, and can always be made again."""
+
+import os
+import re
+import threading
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from pitbird.tasks_lib.errors import PitbirdError
+
+Connection = duckdb.DuckDBPyConnection
+
+FILE = "history.duckdb"
+RESULT = "result.json"
+LARGE = ("trials", "cases")  # a Parquet file each; the others are lists in result.json
+SMALL = ("runs", "arms", "verdicts", "reviews", "expectations")
+VIEWS = ("scores", "daily", "failures", "tag_scores")
+SCHEMA = Path(__file__).with_name("schema.sql").read_text()
+SCHEMA_STAMP = str(zlib.crc32(SCHEMA.encode()))
+DAMAGED = re.compile(
+    r"not a valid DuckDB|corrupt|checksum|could not read (all|enough) bytes|deserializ|replaying WAL", re.I
+)
+
+_loading = threading.Lock()
+
+
+def in_memory() -> Connection:
+    """The tables and views, empty."""
+    return duckdb.connect().execute(SCHEMA)
+
+
+def literal(value: object) -> str:
+    """For views and COPY, which take no parameters; and a parameter makes DuckDB import pandas, which takes a second."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(literal, value))}]::VARCHAR[]"
+    return "NULL" if value is None else "'" + str(value).replace("'", "''").replace("\0", "") + "'"
+
+
+def files(paths: Sequence[Path]) -> str:
+    """DuckDB reads each name as a glob."""
+    return literal([re.sub(r"([*?\[])", r"[\1]", str(path)) for path in paths])
+
+
+def rows(db: Connection, sql: str, **values: object) -> list[dict[str, Any]]:
+    """`$name` in the query stands for a text value."""
+    result = db.execute(re.sub(r"\$([a-z_]+)", lambda name: literal(values[name[1]]), sql))
+    names = [column[0] for column in result.description]
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+
+def column_types(db: Connection, table: str) -> dict[str, str]:
+    return {name: kind for name, kind, *_ in db.execute(f"DESCRIBE {table}").fetchall()}
+
+
+def serve_from(db: Connection, table: str, paths: Sequence[Path]) -> None:
+    """Replace an empty table with a view of Parquet files."""
+    empty = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in column_types(db, table).items())
+    db.execute(
+        f"DROP TABLE {table}; CREATE VIEW {table} AS SELECT {empty} WHERE false UNION ALL BY NAME {_parquet(paths)}"
+    )
+
+
+def is_on_disk(db: Connection) -> bool:
+    return (
+        rows(db, "SELECT path FROM duckdb_databases() WHERE database_name = current_database()")[0]["path"] is not None
+    )
+
+
+@contextmanager
+def open_history(home: Path, wait: float = 0.0) -> Iterator[Connection]:
+    """Loads what the file lacks. While another process holds the file, the same tables come from memory."""
+    stamps = _finished_runs(home)
+    db = (_open_file(home, stamps, time.monotonic() + wait) if home.is_dir() else None) or _from_folders(home, stamps)
+    try:
+        with closing(db):
+            yield db
+    except (duckdb.IOException, duckdb.SerializationException, duckdb.FatalException) as error:
+        if not DAMAGED.search(str(error)):
+            raise
+        fix = f"It is now {_set_aside(home).name}. Run the command again, and it is rebuilt from the run folders."
+        raise PitbirdError(home / FILE, "the file is damaged", fix) from None
+
+
+def _finished_runs(home: Path) -> dict[str, str]:
+    stamps = {}
+    for folder in os.scandir(home / "runs") if (home / "runs").is_dir() else ():
+        try:
+            status = os.stat(f"{folder.path}/{RESULT}")  # noqa: PTH116 - runs for every stored run at every open
+            stamps[folder.name] = f"{status.st_mtime_ns}-{status.st_size}"
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+    return stamps
+
+
+def _open_file(home: Path, stamps: dict[str, str], deadline: float, rebuilt: bool = False) -> Connection | None:
+    db = None
+    try:
+        with _loading:
+            db = duckdb.connect(home / FILE)
+            _catch_up(db, home, stamps)
+        return db
+    except duckdb.Error as error:
+        if db:
+            db.close()
+        if DAMAGED.search(str(error)) and "parquet" not in str(error).lower() and not rebuilt:
+            _set_aside(home)
+            return _open_file(home, stamps, deadline, rebuilt=True)
+        if "lock" in str(error) and time.monotonic() < deadline:
+            time.sleep(0.1)
+            return _open_file(home, stamps, deadline, rebuilt)
+        return None
+
+
+def _set_aside(home: Path) -> Path:
+    """Never deleted: it may hold tables of the user's."""
+    kept = home / f"damaged-{time.strftime('%Y%m%d-%H%M%S')}.duckdb"
+    for suffix in (".wal", ""):
+        if (path := home / f"{FILE}{suffix}").exists():
+            path.replace(f"{kept}{suffix}")
+    return kept
+
+
+def _catch_up(db: Connection, home: Path, stamps: dict[str, str]) -> None:
+    present = {name for (name,) in db.execute("SHOW TABLES").fetchall()}
+    whole = present >= {*LARGE, *SMALL, *VIEWS, "pitbird_loaded"}
+    loaded = dict(db.execute("FROM pitbird_loaded").fetchall()) if whole else {}
+    current = loaded.get("") == SCHEMA_STAMP
+    due = {run: stamp for run, stamp in stamps.items() if not current or loaded.get(run) != stamp}
+    if current and not due:
+        return
+    db.begin()
+    if not current:
+        db.execute(f"{SCHEMA}; INSERT INTO pitbird_loaded VALUES ('', '{SCHEMA_STAMP}')")
+    if due:
+        folders = [home / "runs" / run for run in sorted(due)]
+        for table in (*LARGE, *SMALL, "pitbird_loaded"):
+            db.execute(f"DELETE FROM {table} WHERE run_id IN (SELECT unnest({literal(list(due))}))")
+        for table in LARGE:
+            db.execute(f"INSERT INTO {table} BY NAME {_parquet([folder / f'{table}.parquet' for folder in folders])}")
+        load_results(db, [folder / RESULT for folder in folders])
+        db.execute(
+            f"INSERT INTO pitbird_loaded SELECT unnest({literal(list(due))}), unnest({literal(list(due.values()))})"
+        )
+    db.commit()
+
+
+def _from_folders(home: Path, stamps: dict[str, str]) -> Connection:
+    db, folders = in_memory(), [home / "runs" / run for run in stamps]
+    if folders:
+        try:
+            for table in LARGE:
+                serve_from(db, table, [folder / f"{table}.parquet" for folder in folders])
+            load_results(db, [folder / RESULT for folder in folders])
+        except duckdb.Error as error:
+            problem = f"a run's files cannot be read ({str(error).splitlines()[0]})"
+            raise PitbirdError(
+                home / "runs", problem, "`pitbird resume RUN` writes them again from its journal."
+            ) from None
+    return db
+
+
+def _parquet(paths: Sequence[Path]) -> str:
+    return f"FROM read_parquet({files(paths)}, union_by_name = true, hive_partitioning = false)"
+
+
+def load_results(db: Connection, paths: Sequence[Path]) -> None:
+    def listed(table: str) -> str:
+        fields = ", ".join(f'"{name}" {kind}' for name, kind in column_types(db, table).items())
+        return f"{table}: 'STRUCT({fields})[]'"
+
+    shape = f"columns = {{{', '.join(map(listed, SMALL))}}}, format = 'newline_delimited', hive_partitioning = false"
+    db.execute(f"CREATE TEMP TABLE pitbird_results AS FROM read_json({files(paths)}, {shape})")
+    for table in SMALL:
+        db.execute(f"INSERT INTO {table} SELECT item.* FROM (SELECT unnest({table}) AS item FROM pitbird_results)")
+    db.execute("DROP TABLE pitbird_results")

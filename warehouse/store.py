@@ -1,0 +1,140 @@
+"""Storing a run: draft its tables, check them, and publish them with the verdicts."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from pitbird.tasks_lib.errors import FailedExpectationsError
+from pitbird.tasks_lib.files import write_whole
+from pitbird.tasks_lib.plan import FORMAT
+from pitbird.tasks_lib.records import Json, Trial, Verdict
+from pitbird.warehouse import history
+from pitbird.warehouse.checker import Checked, check, explain
+from pitbird.warehouse.history import LARGE, RESULT, Connection
+from pitbird.warehouse.rows import bare_case_rows
+from pitbird.warehouse.runs import INVALID, Run
+
+DRAFT = "draft-"
+LOAD_PATIENCE = 1.0  # long enough for another pitbird, which holds the file for moments
+
+
+def draft(
+    db: Connection,
+    run: Run,
+    trials: Iterable[Trial],
+    cases: Iterable[Json],
+    charged: float | None = None,
+    adapted: Mapping[str, Iterable[str]] = {},
+) -> None:
+    """`db` is an empty `history.in_memory()`, from which the columns' types are taken."""
+    for table, records in zip(LARGE, (trials, cases), strict=True):
+        _write_parquet(db, table, records, run.folder / f"{DRAFT}{table}.parquet")
+    plan = run.plan
+    about = {
+        name: getattr(plan, name)
+        for name in ("run_id", "suite", "kind", "rule", "parent", "baseline", "repeats", "night", "started_at", "notes")
+    }
+    about |= {"finished_at": datetime.now(UTC), "budget_usd": plan.caps.usd, "charged_usd": charged}
+    arms = [
+        {name: getattr(arm, name) for name in ("model", "base_url", "cli_version", "config_bytes")}
+        | {
+            "run_id": run.id,
+            "arm": arm.name,
+            "position": position,
+            "planned": plan.planned[arm.name],
+            "config_hash": arm.config_tree,
+            "configured": bool(arm.config),
+        }
+        | {"agent": arm.agent or ("command" if arm.command else None), "adapted": list(adapted.get(arm.name, ()))}
+        for position, arm in enumerate(plan.arms)
+    ]
+    (run.folder / f"{DRAFT}{RESULT}").write_bytes(
+        msgspec.json.encode({"format": FORMAT, "runs": [about], "arms": arms})
+    )
+
+
+def _write_parquet(db: Connection, table: str, records: Iterable[object], path: Path) -> None:
+    lines, longest = path.with_suffix(".jsonl"), 0
+    try:
+        with lines.open("wb") as file:
+            for record in records:
+                longest = max(longest, file.write(msgspec.json.encode(record) + b"\n"))
+        columns = ", ".join(f"\"{name}\": '{kind}'" for name, kind in history.column_types(db, table).items())
+        options = (
+            f"format = 'newline_delimited', hive_partitioning = false, maximum_object_size = {longest + (1 << 20)}"
+        )
+        source = f"FROM read_json({history.files([lines])}, columns = {{{columns}}}, {options})"
+        db.execute(f"COPY ({source}) TO {history.literal(path)} (COMPRESSION zstd, ROW_GROUP_SIZE 20480)")
+    finally:
+        lines.unlink(missing_ok=True)
+
+
+@contextmanager
+def tables_of(runs: Sequence[Run], prefix: str = "") -> Iterator[Connection]:
+    """These runs alone, as drafted or as published."""
+    with closing(history.in_memory()) as db:
+        for table in LARGE:
+            history.serve_from(db, table, [run.folder / f"{prefix}{table}.parquet" for run in runs])
+        history.load_results(db, [run.folder / f"{prefix}{RESULT}" for run in runs])
+        yield db
+
+
+def check_drafts(runs: Sequence[Run]) -> list[Checked]:
+    with tables_of(runs, DRAFT) as db:
+        results = check(db)
+    if not all(result.success for result in results):
+        error = FailedExpectationsError(
+            f"{explain(results)}\nThe run is kept out of history. Its files are in {runs[0].folder}."
+        )
+        for run in runs:
+            (run.folder / INVALID).write_text(str(error))
+        raise error
+    return results
+
+
+def publish(run: Run, checked: Sequence[Checked], verdicts: Sequence[Verdict]) -> None:
+    """result.json goes last: a folder counts as a stored run only while it has one."""
+    result = msgspec.json.decode((run.folder / f"{DRAFT}{RESULT}").read_bytes())
+    result["expectations"] = [
+        {"run_id": run.id, "expectation": c.name, "success": c.success, "checked_rows": c.rows} for c in checked
+    ]
+    for name in (RESULT, INVALID):
+        (run.folder / name).unlink(missing_ok=True)
+    for table in LARGE:
+        (run.folder / f"{DRAFT}{table}.parquet").replace(run.folder / f"{table}.parquet")
+    _write_result(run, result, verdicts)
+    (run.folder / f"{DRAFT}{RESULT}").unlink()
+
+
+def replace_verdicts(run: Run, verdicts: Sequence[Verdict]) -> None:
+    _write_result(run, msgspec.json.decode((run.folder / RESULT).read_bytes()), verdicts)
+    load(run.home)
+
+
+def _write_result(run: Run, result: Json, verdicts: Sequence[Verdict]) -> None:
+    ours = {"run_id": run.id, "suite": run.plan.suite}
+    result["verdicts"] = [ours | msgspec.structs.asdict(verdict) for verdict in verdicts]
+    result["reviews"] = [ours | msgspec.structs.asdict(review) for review in run.reviews]
+    write_whole(run.folder / RESULT, msgspec.json.encode(result))
+
+
+def load(home: Path) -> bool:
+    """False if another process holds the file; the next open then loads what it lacks."""
+    with history.open_history(home, wait=LOAD_PATIENCE) as db:
+        return history.is_on_disk(db)
+
+
+def store_records(records: Sequence[tuple[Run, list[Trial]]]) -> None:
+    """Runs that were recorded elsewhere, by a script or by the proxy. They pass the expectations together, or not at all."""
+    if not records:
+        return
+    with closing(history.in_memory()) as db:
+        for run, trials in records:
+            draft(db, run, trials, bare_case_rows(trials))
+    checked = check_drafts([run for run, _ in records])
+    for run, _ in records:
+        publish(run, checked, ())
+    load(records[0][0].home)
