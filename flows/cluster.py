@@ -1,0 +1,92 @@
+"""Trials on a Dask cluster. Calls and grading move to the workers; the budget and the journal stay with the flow."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import lru_cache
+from typing import Any
+
+from pitbird.tasks_lib.arms.arm import Arm
+from pitbird.tasks_lib.cases.case import Case
+from pitbird.tasks_lib.errors import PitbirdError
+from pitbird.tasks_lib.records import Attempt, Grade, Reply
+from pitbird.tasks_lib.runner import worker
+from pitbird.tasks_lib.runner.engine import Call
+from pitbird.tasks_lib.settings import SandboxSettings
+from pitbird.tasks_lib.workspace import workspace
+
+EMPTY_SECONDS = 120
+
+
+@lru_cache(maxsize=16)
+def _pack(*trees: tuple[str, str]) -> bytes:
+    """Each tree with the object folder it is in. Workers share no disk, and get no history."""
+    if not trees:
+        return b""
+    with workspace(trees[0][0], *(objects for _, objects in trees)) as space:
+        return space.pack(*(tree for tree, _ in trees))
+
+
+class Cluster:
+    def __init__(self, client: Any, sandbox: SandboxSettings) -> None:
+        self.client, self.sandbox = client, sandbox
+
+    async def _on_a_worker(self, work: Callable[..., Any], *arguments: object) -> Any:
+        """None if the cluster lost the work."""
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+        future = self.client.submit(work, worker.Sealed(arguments), pure=False)
+        future.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(ended.set))
+        while not ended.is_set():
+            try:
+                await asyncio.wait_for(ended.wait(), EMPTY_SECONDS)
+            except TimeoutError:
+                if not await asyncio.to_thread(self.client.nthreads):
+                    await asyncio.to_thread(future.cancel)
+        try:
+            return await asyncio.to_thread(future.result)
+        except Exception as error:
+            if type(error).__module__.startswith(("distributed", "concurrent")):
+                return None
+            raise
+
+    async def connect(self, arm: Arm) -> Call:
+        await asyncio.to_thread(self.client.run, worker.check_ready, arm, self.sandbox)
+
+        async def call(case: Case, number: int) -> Attempt:
+            ticket = uuid.uuid4().hex
+            if not arm.is_agent:
+                return await self._on_a_worker(worker.call_api, ticket, arm, case) or worker.LOST
+            trees = [(case.code.start, case.code.objects)] if case.code else []
+            trees += [(arm.config_tree, arm.config_objects)] if arm.config_tree and arm.config_objects else []
+            pack = await asyncio.to_thread(_pack, *trees)
+            return await self._on_a_worker(worker.call_agent, ticket, arm, case, self.sandbox, pack) or worker.LOST
+
+        return call
+
+    async def grade_code(self, case: Case, reply: Reply) -> Grade:
+        assert case.code
+        pack = await asyncio.to_thread(_pack, (case.code.start, case.code.objects))
+        lost = Grade("error", "worker_lost", "the cluster lost the grading of this reply")
+        return await self._on_a_worker(worker.grade_code, case, reply, self.sandbox, pack) or lost
+
+
+@asynccontextmanager
+async def cluster(address: str, sandbox: SandboxSettings) -> AsyncIterator[Cluster]:
+    try:
+        from prefect_dask import DaskTaskRunner
+    except ImportError:
+        raise PitbirdError(
+            "[run] dask", "the `dask` extra is not installed", "Install pitbird with `[dask]` after its name."
+        ) from None
+    with DaskTaskRunner(address=address, client_kwargs={"timeout": 15, "set_as_default": False}) as runner:
+        try:
+            client = await asyncio.to_thread(lambda: runner.client)
+            await asyncio.to_thread(client.wait_for_workers, 1, timeout=EMPTY_SECONDS)
+        except OSError as error:
+            raise PitbirdError(
+                address,
+                f"no Dask scheduler with a worker answers ({error})",
+                "Start them, or remove `dask` from [run].",
+            ) from None
+        yield Cluster(client, sandbox)

@@ -1,0 +1,149 @@
+"""The flows that prefect.yaml deploys. Each runs in the project's folder, with keys from the worker's environment."""
+
+from typing import Any
+
+from prefect import State, flow
+from prefect.deployments import run_deployment
+from prefect.runtime import flow_run
+from prefect.states import Completed, Failed
+
+from pitbird.flows.pipeline import evaluate, final_state
+from pitbird.flows.telling import attach, label, tell
+from pitbird.tasks_lib.config import Config, load_config, pick
+from pitbird.tasks_lib.errors import FailedExpectationsError, PitbirdError
+from pitbird.tasks_lib.files import write_whole
+from pitbird.tasks_lib.notify import announce
+from pitbird.tasks_lib.plan import Request, new_run_id
+from pitbird.tasks_lib.project import find_root, make_home
+from pitbird.tasks_lib.records import Verdict, digest
+from pitbird.tasks_lib.report.markdown import rollout_markdown
+from pitbird.tasks_lib.watch import launches
+from pitbird.warehouse import rollouts
+
+
+def _evaluate(config: Config, request: Request) -> list[Verdict]:
+    """A flow run that is retried, by Prefect or from the UI, finds the run it began and buys nothing twice."""
+    memo = make_home(config.root) / "flow-runs" / digest(flow_run.id, request.suite)
+    if not memo.exists():
+        write_whole(memo, new_run_id().encode())
+    return evaluate(config.root, memo.read_text(), request)
+
+
+@flow(name="new-model", flow_run_name="{suite}: {model}", retries=1)
+def new_model(
+    model: str,
+    suite: str,
+    base_url: str | None = None,
+    price: str | None = None,
+    budget: float | None = None,
+    budget_tokens: int | None = None,
+) -> State[Any]:
+    """Compare a model that has just launched with a suite's baseline.
+
+    Args:
+        model: The model's id at its endpoint.
+        suite: A suite of pitbird.toml, or the path of a case file or folder.
+        base_url: Its OpenAI-compatible endpoint. By default MODEL_BASE_URL, else that of the baseline.
+        price: Dollars per million tokens, as IN/OUT. Needed only if the model has no listed price.
+        budget: The most to spend, in dollars.
+        budget_tokens: The most tokens for each arm, which caps a model with no price.
+    """
+    request = Request(
+        suite,
+        models=(model,),
+        base_url=base_url or None,
+        prices=(price,) if price else (),
+        budget=budget,
+        budget_tokens=budget_tokens,
+    )
+    return final_state(_evaluate(load_config(find_root()), request))
+
+
+def _each_suite(rule: str, suites: list[str] | None) -> State[Any]:
+    """One suite's trouble does not cost the others their night."""
+    config = load_config(find_root())
+    names = suites or [name for name, suite in config.suites.items() if suite.rule == rule and suite.arms]
+    verdicts, troubles = [], []
+    for name in names:
+        try:
+            verdicts += _evaluate(config, Request(name))
+        except (PitbirdError, FailedExpectationsError) as error:
+            troubles.append(f"{name} could not run. {error}")
+            tell(troubles[-1])
+            announce(
+                config,
+                (name, str(error), flow_run.scheduled_start_time.strftime("%G-%V")),
+                f"pitbird: {name} could not run",
+                str(error),
+            )
+    if len(names) > 1:
+        label(", ".join(names), [f"suite:{name}" for name in names])
+    if troubles and not any(verdict.result == "drifted" for verdict in verdicts):
+        return Failed(message=" ".join(troubles))
+    return (
+        final_state(verdicts) if verdicts else Completed(name="Idle", message=f'No suite has rule = "{rule}" and arms.')
+    )
+
+
+@flow(name="nightly")
+def nightly(suites: list[str] | None = None) -> State[Any]:
+    """Run the canaries, and fail if one has drifted.
+
+    Args:
+        suites: Suites of pitbird.toml. By default, each one with rule = "drift".
+    """
+    return _each_suite("drift", suites)
+
+
+@flow(name="weekly")
+def weekly(suites: list[str] | None = None) -> State[Any]:
+    """Compare the configured arms again.
+
+    Args:
+        suites: Suites of pitbird.toml. By default, each one with rule = "compare".
+    """
+    return _each_suite("compare", suites)
+
+
+@flow(name="watch", flow_run_name="look for new models")
+def watch(deployment: str = "new-model/new-model") -> State[Any]:
+    """Start a run for each new model that a [watch.NAME] section matches.
+
+    Args:
+        deployment: The deployment to trigger.
+    """
+    config, started = load_config(find_root()), []
+    for name in config.watch:
+        for parameters in launches(config, name):
+            run_deployment(
+                deployment,
+                parameters=parameters,
+                timeout=0,
+                as_subflow=False,
+                idempotency_key=digest(str(config.root), name, parameters["model"]),
+            )
+            started.append(parameters["model"])
+            tell(f"Started {deployment} for {parameters['model']}.")
+    return Completed(name="Triggered" if started else "Idle", message=", ".join(started) or "No new model.")
+
+
+@flow(name="rollout", flow_run_name="move the rollouts")
+def rollout(names: list[str] | None = None) -> State[Any]:
+    """Load the proxy's records, evaluate the gate, and move each rollout's stage.
+
+    Args:
+        names: Rollouts of pitbird.toml. By default, all.
+    """
+    config, ending = load_config(find_root()), Completed(name="Idle", message="No rollout is configured.")
+    rolled_back = []
+    for name in names or config.rollouts:
+        pick(config.rollouts, name, "rollout")
+        standing = rollouts.advance(config, name)
+        message = f"{name} is {standing['stage']}. {standing['next']}"
+        tell(message)
+        attach(name, rollout_markdown(standing), {})
+        ending = Completed(name=standing["stage"].capitalize(), message=message)
+        if standing["moved"]:
+            announce(config, (name, standing["since"]), f"pitbird: {name} is now {standing['stage']}", standing["why"])
+            rolled_back += [f"{name}: {standing['why']}"] * standing["held"]
+    return Failed(name="Rolled back", message=" ".join(rolled_back)) if rolled_back else ending

@@ -1,0 +1,69 @@
+"""`pitbird serve`: Prefect's server, its UI, and the deployments of prefect.yaml, with no work pool to set up."""
+
+import os
+from datetime import timedelta
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from pitbird.flows.server import reporting_to, start_server
+from pitbird.tasks_lib.errors import PitbirdError
+from pitbird.tasks_lib.files import read_text
+from pitbird.tasks_lib.report.progress import say
+
+
+def serve(root: Path, port: int) -> None:
+    path = root / "prefect.yaml"
+    try:
+        text = read_text(path) if path.exists() else (files("pitbird") / "starter/prefect.yaml").read_text()
+        ours = [
+            entry
+            for entry in yaml.safe_load(text)["deployments"]
+            if str(entry.get("entrypoint")).startswith("pitbird.")
+        ]
+    except (yaml.YAMLError, KeyError, TypeError, AttributeError) as error:
+        raise PitbirdError(
+            path, f"its deployments cannot be read ({error})", "Correct it, or remove it and run `pitbird init`."
+        ) from None
+    if not ours:
+        raise PitbirdError(
+            path,
+            "it deploys none of pitbird's flows",
+            "Copy them in from the prefect.yaml that `pitbird init` writes in an empty folder.",
+        )
+    server = start_server(port, temporary=False)
+    say("Starting Prefect's server.")
+    os.chdir(root)
+    os.environ["PREFECT_API_URL"] = server.api
+    import prefect
+
+    with reporting_to(server):
+        deployments = [_deployment(entry) for entry in ours]
+        say(
+            f"The UI is at {server.api.removesuffix('/api')}. Serving {', '.join(entry['name'] for entry in ours)}; Ctrl-C stops."
+        )
+        say(f"To see other runs there too: export PREFECT_API_URL={server.api}")
+        prefect.serve(*deployments, print_starting_message=False, pause_on_shutdown=True)
+
+
+def _deployment(entry: dict[str, Any]) -> Any:
+    from prefect.client.schemas.objects import ConcurrencyLimitConfig
+    from prefect.flows import load_flow_from_entrypoint
+    from prefect.schedules import Schedule
+    from prefect.types.entrypoint import EntrypointType
+
+    limit = entry.get("concurrency_limit")
+    return load_flow_from_entrypoint(entry["entrypoint"]).to_deployment(
+        entry["name"],
+        schedules=[Schedule(**_with_interval(schedule)) for schedule in entry.get("schedules") or ()] or None,
+        parameters=entry.get("parameters"),
+        tags=entry.get("tags"),
+        concurrency_limit=ConcurrencyLimitConfig(**limit) if isinstance(limit, dict) else limit,
+        entrypoint_type=EntrypointType.MODULE_PATH,
+    )
+
+
+def _with_interval(schedule: dict[str, Any]) -> dict[str, Any]:
+    return schedule | {"interval": timedelta(seconds=schedule["interval"])} if "interval" in schedule else schedule

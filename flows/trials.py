@@ -1,0 +1,132 @@
+"""A run's trials as Prefect tasks: a batch of quick ones, or one slow one."""
+
+import asyncio
+import contextvars
+import errno
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, suppress
+from functools import partial
+from itertools import groupby, islice
+
+from prefect import task
+from prefect.context import AsyncClientContext
+
+from pitbird.flows.tasks import STEP
+from pitbird.flows.telling import following, spending, tell
+from pitbird.tasks_lib.config import Config
+from pitbird.tasks_lib.records import Key
+from pitbird.tasks_lib.report.progress import say
+from pitbird.tasks_lib.runner.engine import Runner
+from pitbird.tasks_lib.runner.lanes import Machine, graded, open_lane, this_machine
+from pitbird.warehouse.journal import Journal
+from pitbird.warehouse.runs import Run
+
+BATCH = 1000
+GRACE_SECONDS = 30
+
+
+class Batch:
+    """A plain class, so that Prefect does not search each of its trials for futures."""
+
+    def __init__(self, runner: Runner, keys: list[Key], name: str) -> None:
+        self.runner, self.keys, self.name = runner, keys, name
+        self.has_turn = asyncio.Event()
+
+
+@task(name="trials", task_run_name="{batch.name}", **STEP)
+async def try_batch(batch: Batch) -> None:
+    await batch.runner.run(batch.keys, batch.has_turn.set)
+
+
+def batches(runner: Runner) -> Iterator[Batch]:
+    plan, cases = runner.plan, runner.cases
+    agents = {arm.name for arm in plan.arms if arm.is_agent}
+
+    def slow(key: Key) -> bool:
+        code = cases[key.case_id].code
+        return key.arm in agents or bool(code and code.command)
+
+    done = runner.done
+    for alone, keys in groupby((key for key in plan.order(list(cases)) if not runner.settled(key)), slow):
+        while some := list(islice(keys, 1 if alone else BATCH)):
+            name = (
+                f"{some[0].case_id} on {some[0].arm}, try {some[0].repeat}"
+                if alone
+                else f"trials {done + 1} to {done + len(some)}"
+            )
+            done += len(some)
+            yield Batch(runner, some, name)
+
+
+async def _fan_out(runner: Runner) -> None:
+    """The next batch is always queued behind the one that is starting its trials, so no slot idles at the edge."""
+    running: set[asyncio.Task[None]] = set()
+    most = sum(arm.slots for arm in runner.plan.arms) + 64
+    for batch in batches(runner):
+        if runner.interrupted:
+            break
+        if all(lane.stopped for lane in runner.lanes.values()) and not any(map(runner.journal.reply, batch.keys)):
+            await runner.run(batch.keys)  # only skips are left to write, which is not worth a task each
+            continue
+        started = asyncio.create_task(try_batch(batch))
+        started.add_done_callback(lambda _, turn=batch.has_turn: turn.set())  # type: ignore[misc]
+        running.add(started)
+        await batch.has_turn.wait()
+        if len(running) >= most:
+            await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+        running = {t for t in running if not t.done() or t.exception()}
+        if any(t.done() for t in running):
+            runner.interrupt()
+    for outcome in await asyncio.gather(*running, return_exceptions=True):
+        if outcome:
+            raise outcome
+
+
+def _machine(run: Run, config: Config) -> AbstractAsyncContextManager[Machine]:
+    if not config.run.dask:
+        return this_machine(run.plan.sandbox)
+    from pitbird.flows.cluster import cluster
+
+    return cluster(config.run.dask, run.plan.sandbox)
+
+
+async def _all_trials(run: Run, journal: Journal, config: Config, stop: "Future[None]") -> None:
+    plan, loop = run.plan, asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(sum(arm.slots for arm in plan.arms) + 64))
+    async with AsyncClientContext.get_or_create(), _machine(run, config) as machine:
+        lanes = {arm.name: await open_lane(arm, plan, machine, config.root) for arm in plan.arms}
+        runner = Runner(plan, run.cases, journal, lanes, partial(graded, plan, machine))
+        asyncio.wrap_future(stop).add_done_callback(lambda _: runner.interrupt())
+        async with following(runner):
+            await _fan_out(runner)
+    tell(f"{runner.done:,} of {sum(plan.planned.values()):,} trials ended; {spending(runner)}.")
+    for lane in lanes.values():
+        if lane.stopped and lane.stopped.detail and plan.kind != "regrade":
+            tell(f"{lane.arm.name} stopped: {lane.stopped.detail}.")
+
+
+def run_trials(run: Run, journal: Journal, config: Config) -> None:
+    """The event loop has a thread of its own, so Ctrl-C or a cancellation lands here and can stop it in good order."""
+    stop: Future[None] = Future()
+    ended: Future[None] = Future()
+
+    def work() -> None:
+        try:
+            ended.set_result(asyncio.run(_all_trials(run, journal, config, stop)))
+        except BaseException as error:
+            ended.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
+    try:
+        ended.result()
+    except BaseException:
+        if not ended.done():
+            stop.set_result(None)
+            say("Stopping. Calls in flight are paid for, so they get a moment to finish; Ctrl-C again gives them up.")
+            with suppress(TimeoutError):
+                ended.exception(GRACE_SECONDS)
+        raise
+    if journal.disk_full:
+        raise OSError(errno.ENOSPC, "No space left on device", str(journal.path))
