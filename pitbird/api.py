@@ -1,0 +1,94 @@
+"""pitbird from Python. Called inside a Prefect flow, a run becomes its subflow.
+
+Like the command line, these work in the nearest folder that has a pitbird.toml, else the current one.
+Bad usage, config or input raises PitbirdError.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pitbird.flows import launch
+from pitbird.tasks_lib.config import load_config
+from pitbird.tasks_lib.errors import PitbirdError
+from pitbird.tasks_lib.plan import Request
+from pitbird.tasks_lib.project import HOME, find_root
+from pitbird.tasks_lib.records import Result, Verdict, worst
+from pitbird.warehouse.history import open_history
+from pitbird.warehouse.query import query
+from pitbird.warehouse.runs import Run, find_run
+from pitbird.warehouse.summary import summarize
+
+__all__ = ["Finished", "PitbirdError", "Verdict", "report", "resume", "run", "sql"]
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A stored run. `result` is the worst of its verdicts, and `scores` has a row of that view for each arm."""
+
+    run_id: str
+    result: Result
+    verdicts: list[Verdict]
+    scores: list[dict[str, Any]]
+
+
+def run(
+    suite: str | Path,
+    *,
+    arms: Sequence[str] = (),
+    models: Sequence[str] = (),
+    base_url: str | None = None,
+    baseline: str | None = None,
+    prices: Sequence[str] = (),
+    budget: float | None = None,
+    budget_tokens: int | None = None,
+    repeats: int | None = None,
+    concurrency: int | None = None,
+    stop_early: bool = False,
+) -> Finished:
+    """`pitbird run`, with the same options."""
+    if any(isinstance(listed, str) for listed in (arms, models, prices)):
+        raise PitbirdError("pitbird.api.run", "`arms`, `models` and `prices` are lists", 'Write models=["name"].')
+    request = Request(
+        str(suite),
+        tuple(arms),
+        tuple(models),
+        base_url,
+        baseline,
+        tuple(prices),
+        budget,
+        budget_tokens,
+        repeats,
+        concurrency,
+        stop_early=stop_early,
+    )
+    return _finished(launch.start(request, load_config(find_root())))
+
+
+def resume(run_id: str | None = None, *, budget: float | None = None, budget_tokens: int | None = None) -> Finished:
+    """`pitbird resume`. By default, the latest run."""
+    config = load_config(find_root())
+    return _finished(launch.resume(find_run(config.home, run_id), config, budget, budget_tokens))
+
+
+def sql(text: str) -> list[dict[str, Any]]:
+    """The rows of a query on the history. It works while another process holds the DuckDB file."""
+    names, found = query(find_root() / HOME, text)
+    return [dict(zip(names, row, strict=True)) for row in found]
+
+
+def report(run_id: str | None = None, out: str | Path | None = None) -> Path:
+    """Write a run's report and return its path. The ending of `out` picks the format: .html, .md, .xml, .csv or .parquet."""
+    from pitbird.warehouse.exports import write_report
+
+    return write_report(find_run(find_root() / HOME, run_id), Path(out) if out else None)
+
+
+def _finished(stored: Run) -> Finished:
+    with open_history(stored.home) as db:
+        summary = summarize(db, stored)
+    verdicts = msgspec.convert(summary["verdicts"], list[Verdict])
+    return Finished(stored.id, worst(verdict.result for verdict in verdicts), verdicts, summary["scores"])

@@ -1,0 +1,83 @@
+"""The command line. Commands import what they need when they run, so that `--help` and `sql` start at once."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Literal, NoReturn
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from pitbird.cli import history, project, results, runs, traffic
+from pitbird.tasks_lib.errors import FailedExpectationsError, PitbirdError, UnfinishedError
+
+BAD_INPUT, FAULT, INTERRUPTED = 2, 4, 130
+COMMANDS = {
+    "Start here": (project.demo, project.init, project.mine, project.serve),
+    "Run": (runs.run, runs.resume, runs.regrade),
+    "Read": (results.show, results.report, results.review, results.routes, results.keep, results.sql, results.check),
+    "Watch for drift": (history.drift, history.import_),
+    "Move traffic": (runs.shadow, traffic.proxy, traffic.rollout),
+}
+
+
+def build() -> App:
+    app = App(
+        name="pitbird",
+        help="Is this model safe to route traffic to, and has ours got worse?",
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+        help_format="plaintext",
+    )
+    for position, (title, commands) in enumerate(COMMANDS.items()):
+        group = Group(title, sort_key=position)
+        for rank, command in enumerate(commands):
+            app.command(command, name=command.__name__.rstrip("_"), group=group, sort_key=rank)
+
+    @app.command(name="completion")
+    def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+        """Print the completion script for a shell."""
+        print(app.generate_completion(prog_name="pitbird", shell=shell))
+
+    return app
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """The exit status."""
+    try:
+        return int(build()(arguments, exit_on_error=False) or 0)
+    except CycloptsError:
+        return BAD_INPUT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (Exception, KeyboardInterrupt) as error:
+        return _explain(error)
+
+
+def _explain(error: BaseException) -> int:
+    import traceback
+
+    from pitbird.tasks_lib.report.text import plain
+
+    cause = error.__cause__ if isinstance(error, UnfinishedError) else error
+    if isinstance(cause, KeyboardInterrupt):
+        print(plain(error) or "Stopped.", file=sys.stderr)
+        return INTERRUPTED
+    if not isinstance(cause, PitbirdError | FailedExpectationsError | OSError):
+        print(plain("".join(traceback.format_exception(cause))), file=sys.stderr)
+    print(f"error: {plain(error)}", file=sys.stderr)
+    return BAD_INPUT if isinstance(error, PitbirdError) else FAULT
+
+
+def main() -> NoReturn:
+    from pitbird.flows.server import NO_TELEMETRY
+
+    os.environ.update(NO_TELEMETRY)
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "1")
+    gc.set_threshold(100_000, 20, 100)  # most of a short run is imports, which make objects and no garbage
+    status = execute(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

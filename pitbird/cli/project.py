@@ -1,0 +1,125 @@
+"""Commands that set a project up."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from pitbird.cli.shared import AsJson, out, print_json, project
+from pitbird.cli.traffic import Port
+
+Several = Annotated[tuple[str, ...], Parameter(show_default=False)]
+
+
+def demo(*, folder: Path = Path("pitbird-demo")) -> None:
+    """See the whole pipeline on simulated models, with no key or network.
+
+    Args:
+        folder: Where to make the demo's project. An earlier demo there is replaced.
+    """
+    from pitbird.cli.shared import console
+    from pitbird.demo.story import tell_story
+
+    tell_story(folder, console())
+
+
+def init(*, model: Several = (), base_url: str | None = None, test: str | None = None) -> None:
+    """Write pitbird.toml, starter cases, prefect.yaml and a .gitignore entry here.
+
+    Args:
+        model: The model you use now; repeat it for each candidate.
+        base_url: Their endpoint. Else MODEL_BASE_URL is read at each run.
+        test: This repository's test command; {tests} stands for a commit's test files.
+    """
+    from pitbird.scaffold import write_project
+
+    for line in write_project(Path.cwd(), model, base_url, test):
+        out(line)
+
+
+def mine(
+    repo: Path,
+    /,
+    *,
+    folder: Annotated[Path, Parameter(name="--out")],
+    count: int = 30,
+    max_files: int = 4,
+    path: Several = (),
+    since: str | None = None,
+    test: str | None = None,
+    setup: str | None = None,
+    untested: bool = False,
+    tag: str | None = None,
+    sensitive: Several = (),
+    stability_runs: int = 3,
+    explain: bool = False,
+    json: AsJson = False,
+) -> None:
+    """Turn a repository's commits into cases.
+
+    Args:
+        repo: A git clone.
+        folder: The folder of cases. Cases that are there already are kept.
+        count: How many cases the folder should hold.
+        max_files: Drop commits that change more files.
+        path: Only commits that touch this glob. Repeat it for more.
+        since: Only commits after this date.
+        test: The test command; {tests} stands for the commit's test files.
+        setup: A command to run before it, with the network.
+        untested: With --test, also keep commits that bring no test.
+        tag: Only commits of this kind; --count then counts that kind.
+        sensitive: A glob of paths to tag as sensitive, in place of the built-in ones.
+        stability_runs: How often the tests must fail before the commit and pass after it.
+        explain: List every dropped commit.
+    """
+    from pitbird.tasks_lib.mining.mine import mine as mine_cases
+    from pitbird.tasks_lib.report.progress import mining_progress
+    from pitbird.tasks_lib.report.text import brief, gist
+    from pitbird.tasks_lib.settings import MineSettings
+    from pitbird.tasks_lib.validate import convert
+
+    options = {
+        "count": count,
+        "max_files": max_files,
+        "paths": path,
+        "since": since,
+        "test": test,
+        "setup": setup,
+        "untested": untested,
+    }
+    settings = convert(
+        options | {"tag": tag, "sensitive": sensitive or None, "stability_runs": stability_runs}, MineSettings, "mine"
+    )
+    config = project()
+    with mining_progress(count) as show:
+        mined = mine_cases(repo, folder, settings, config, show)
+    if json:
+        dropped = [{"commit": commit, "reason": reason, "detail": detail} for commit, reason, detail in mined.dropped]
+        print_json({"out": str(folder), "kept": mined.kept, "already_there": mined.already_there, "dropped": dropped})
+        return
+    short = " That is all the history gives." * (len(mined.kept) + mined.already_there < count)
+    out(
+        f"Mined {len(mined.kept)} cases into {folder}{f', beside {mined.already_there} already there' * bool(mined.already_there)}.{short}",
+        "bold",
+    )
+    for reason, times in mined.reasons:
+        out(f"{times:>6,} dropped: {reason}")
+        for commit, why, detail in mined.dropped:
+            if why == reason and (explain or "secret" in reason):
+                out(f"{'':8}{commit[:10]} {brief(gist(detail), 160)}", "dim")
+    if not test:
+        out(
+            "Without --test, these are graded on validity and scope alone, and a verdict waits for `pitbird review`.",
+            "dim",
+        )
+
+
+def serve(*, port: Port = 4200) -> None:
+    """Start Prefect's server, its UI and this project's schedules, on loopback."""
+    import os
+
+    from pitbird.flows.serve import serve as serve_project
+
+    os.environ.pop("PREFECT_CLIENT_MAX_RETRIES", None)
+    os.environ["PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL"] = "INFO"
+    serve_project(project().root, port)

@@ -1,0 +1,203 @@
+"""Commands that read stored runs."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from pitbird.cli.shared import AsJson, RunName, console, out, print_json, project, show_run, stored_run
+from pitbird.tasks_lib.errors import FailedExpectationsError, PitbirdError
+from pitbird.tasks_lib.project import HOME, find_root
+
+MARKS = {"f": "fine", "e": "dropped error handling", "r": "needless reformatting", "o": "other"}
+SHOWN_ROWS = 1000
+
+
+def show(run: RunName = None, /, *, json: AsJson = False) -> int:
+    """Print a run's verdict, failures, rates and cost."""
+    return show_run(stored_run(run), json)
+
+
+def report(
+    run: str | None = None,
+    /,
+    *,
+    files: Annotated[tuple[Path, ...], Parameter(name="--out", show_default=False)] = (),
+    json: AsJson = False,
+) -> None:
+    """Write a report: one HTML file, or a format for CI.
+
+    Args:
+        run: A run, a drift suite or a rollout. By default, the latest run.
+        files: The file to write; repeat it for more. Its ending picks the format: .html, .md, .xml (JUnit), .csv or .parquet.
+    """
+    from pitbird.cli.history import suite_page
+    from pitbird.cli.traffic import rollout_page
+    from pitbird.tasks_lib.files import slug
+    from pitbird.warehouse.exports import write_page, write_report
+
+    if run and (page := rollout_page(run) or suite_page(run)):
+        written = [write_page(page, path) for path in files or [find_root() / HOME / "reports" / f"{slug(run)}.html"]]
+    else:
+        stored = stored_run(run)
+        written = [write_report(stored, path) for path in files] or [write_report(stored)]
+    if json:
+        print_json({"files": [str(path) for path in written]})
+    else:
+        print(*written, sep="\n")
+
+
+def review(run: RunName = None, /, *, again: bool = False) -> int:
+    """Mark ten sampled diffs of each candidate, beside their references.
+
+    Args:
+        again: Go through the diffs that are marked already, too.
+    """
+    from pitbird.tasks_lib.report.terminal import side_by_side
+    from pitbird.warehouse import store
+    from pitbird.warehouse.runs import Review
+    from pitbird.warehouse.verdicts import judge, review_sample
+
+    stored = stored_run(run)
+    with store.tables_of([stored]) as db:
+        sample = [row for arm in stored.plan.candidates for row in review_sample(db, stored.plan, arm)]
+    if not sample or stored.plan.rule != "compare":
+        raise PitbirdError(
+            stored.id, "it is no comparison in which a candidate's diff passed", "Name a run of mined or folder cases."
+        )
+    with stored.locked():
+        marks = {(mark.arm, mark.case_id): mark for mark in stored.reviews}
+        try:
+            for number, row in enumerate(sample, 1):
+                if (row["arm"], row["case_id"]) in marks and not again:
+                    continue
+                out(f"\n{number} of {len(sample)}: {row['case_id']}", "bold")
+                out(row["prompt"][:600])
+                console().print(side_by_side(row["diff"], row["reference"], (row["arm"], "reference")))
+                if not (mark := _ask_for_mark()):
+                    break
+                marks[row["arm"], row["case_id"]] = Review(row["arm"], row["case_id"], row["repeat"], mark)
+                stored.save_reviews(list(marks.values()))
+        finally:
+            store.replace_verdicts(stored, judge(stored))
+    out()
+    return show_run(stored, False)
+
+
+def _ask_for_mark() -> str | None:
+    while True:
+        print(
+            "[f]ine, dropped [e]rror handling, needless [r]eformatting, [o]ther, [q]uit: ",
+            end="",
+            file=sys.stderr,
+            flush=True,
+        )
+        typed = (sys.stdin.readline() or "q").strip().lower()
+        if typed in ("q", "quit"):
+            return None
+        if mark := MARKS.get(typed) or next(
+            (mark for mark in MARKS.values() if len(typed) > 1 and typed in mark), None
+        ):
+            return mark
+
+
+def routes(
+    run: RunName = None, /, *, format: Literal["table", "markdown", "json", "litellm"] = "table", json: AsJson = False
+) -> None:
+    """Say which arm each kind of work should go to.
+
+    Args:
+        format: litellm prints a proxy config in which each tag is a model name, with the baseline as fallback.
+    """
+    import msgspec
+
+    from pitbird.tasks_lib.report import litellm, markdown, terminal, text
+    from pitbird.warehouse import store, verdicts
+
+    stored = stored_run(run)
+    plan = stored.plan
+    with store.tables_of([stored]) as db:
+        table = verdicts.routes(db, plan) if plan.rule == "compare" else []
+    if not table:
+        raise PitbirdError(stored.id, "it is no comparison of tagged cases", "Mine the cases, or give them `tags`.")
+    rows = text.route_table(msgspec.to_builtins(table))
+    if json or format == "json":
+        print_json(table)
+    elif format == "litellm":
+        print(
+            litellm.routes_config(table, {arm.name: arm for arm in plan.arms}, plan.baseline or plan.arms[0].name),
+            end="",
+        )
+    elif format == "markdown":
+        print(markdown.table(rows))
+    else:
+        console().print(terminal.table(rows, left=(0, 1, 3)))
+
+
+def keep(
+    case: str,
+    /,
+    *,
+    run: RunName = None,
+    to: Path = Path("cases/regressions"),
+    critical: bool = False,
+    expected: str | None = None,
+    required: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+    forbidden: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+) -> None:
+    """Turn a past failure into a regression case.
+
+    Args:
+        case: The id of the case that failed.
+        to: A folder of cases, or a .jsonl file.
+        critical: Reject any candidate that fails it.
+        expected: The whole of the right answer.
+        required: A phrase that the answer must hold.
+        forbidden: A phrase that it must not.
+    """
+    from pitbird.tasks_lib.cases.case import Checks
+    from pitbird.warehouse import regressions
+
+    path = regressions.keep(stored_run(run), case, to, critical, Checks(expected, required, forbidden))
+    out(f"Kept {case} in {path}. `pitbird run {to}` runs it.")
+
+
+def sql(query: str, /, *, json: AsJson = False) -> None:
+    """Query the history in DuckDB.
+
+    Args:
+        query: SQL over trials, scores, verdicts, runs, daily, failures, tag_scores and the rest.
+    """
+    from pitbird.warehouse.query import query as ask
+
+    names, rows = ask(find_root() / HOME, query, None if json else SHOWN_ROWS + 1)
+    if json:
+        unique = [name if names.index(name) == at else f"{name}_{at}" for at, name in enumerate(names)]
+        print_json([dict(zip(unique, row, strict=True)) for row in rows])
+    elif names:
+        from pitbird.tasks_lib.report.terminal import print_rows
+
+        print_rows(console(), names, rows[:SHOWN_ROWS])
+        if len(rows) > SHOWN_ROWS:
+            print(f"These are the first {SHOWN_ROWS:,} rows; --json prints them all.", file=sys.stderr)
+
+
+def check(*, json: AsJson = False) -> None:
+    """Run the expectations on all that DuckDB holds."""
+    from pitbird.warehouse import checker
+    from pitbird.warehouse.history import is_on_disk, open_history
+
+    home = project().home
+    checker.start()
+    with open_history(home, wait=2) as db:
+        if home.is_dir() and not is_on_disk(db):
+            print("Another process holds history.duckdb, so the run folders are checked in its place.", file=sys.stderr)
+        results = checker.check(db)
+    if json:
+        print_json(results)
+    if not all(result.success for result in results):
+        fix = """`pitbird sql "DELETE FROM pitbird_loaded"` has every run loaded again from its folder."""
+        raise FailedExpectationsError(f"{checker.explain(results)}\n{fix}")
+    for result in () if json else results:
+        out(f"✔ {result.name} ({result.rows:,} rows)")

@@ -1,0 +1,97 @@
+"""Commands about live traffic."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from cyclopts import Parameter, validators
+
+from pitbird.cli.shared import AsJson, console, out, print_json, project
+from pitbird.tasks_lib.errors import PitbirdError
+
+Port = Annotated[int, Parameter(help="The port to listen on.", validator=validators.Number(gte=0, lte=65535))]
+
+
+def proxy(rollout: str, /, *, port: Port = 8787, host: str = "127.0.0.1") -> None:
+    """Serve a rollout as an OpenAI-compatible endpoint.
+
+    Args:
+        rollout: A rollout of pitbird.toml.
+        host: The address to listen on. Any but loopback needs PITBIRD_PROXY_TOKEN.
+    """
+    import asyncio
+    import gc
+    import signal
+
+    from pitbird.proxy.app import running
+    from pitbird.tasks_lib.report.progress import say
+    from pitbird.tasks_lib.traffic.stages import Rollout
+
+    async def serve() -> None:
+        stop = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
+        async with running(Rollout(project(), rollout, keyed=True), host, port) as (server, bound):
+            gc.freeze()
+            say(f"{rollout} is {server.stage.stage}. Point the application's base URL at http://{host}:{bound}/v1")
+            await stop.wait()
+
+    with suppress(KeyboardInterrupt):
+        asyncio.run(serve())
+
+
+def rollout(
+    name: str,
+    /,
+    *,
+    back: bool = False,
+    restart: bool = False,
+    advance: bool = False,
+    litellm: bool = False,
+    json: AsJson = False,
+) -> None:
+    """Show where a rollout stands, or move it.
+
+    Args:
+        name: A rollout of pitbird.toml.
+        back: Send all traffic to the primary now, and stay there.
+        restart: Begin again at shadowing, with fresh evidence.
+        advance: Move the stage if it is due, as the schedule does.
+        litellm: Print the current stage as a LiteLLM config.
+    """
+    from pitbird.tasks_lib.traffic.stages import Rollout
+
+    if back + restart + advance > 1:
+        raise PitbirdError("rollout", "--back, --restart and --advance exclude one another", "Give one.")
+    config, now = project(), datetime.now(UTC)
+    ours = Rollout(config, name)
+    if back or restart:
+        ours.move("shadowing", "Rolled back by hand." if back else "Restarted by hand.", now, held=back)
+        if not json:
+            out(f"{name} is shadowing: {ours.primary.name} serves all traffic.")
+            return
+    if litellm:
+        from pitbird.tasks_lib.report.litellm import stage_config
+
+        share = {"shadowing": 0, "canary": ours.settings.canary_share, "promoted": 1}[ours.current().stage]
+        print(stage_config(name, ours.primary, ours.candidate, share), end="")
+        return
+    from pitbird.tasks_lib.report.terminal import print_rollout
+    from pitbird.warehouse import rollouts
+
+    standing = rollouts.advance(config, name) if advance else rollouts.standing(ours, now)[2]
+    if json:
+        print_json(standing)
+    else:
+        print_rollout(console(), standing)
+
+
+def rollout_page(name: str) -> dict[str, Any] | None:
+    from pitbird.tasks_lib.traffic.stages import Rollout
+    from pitbird.warehouse import pages, rollouts
+
+    config = project()
+    return (
+        pages.rollout_page(rollouts.standing(Rollout(config, name), datetime.now(UTC))[2])
+        if name in config.rollouts
+        else None
+    )

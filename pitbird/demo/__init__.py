@@ -1,0 +1,1 @@
+"""`pitbird demo`: the real pipeline on made-up work and simulated models."""

@@ -1,0 +1,1 @@
+"""An OpenAI-compatible server that moves traffic from a primary to a candidate, in stages."""

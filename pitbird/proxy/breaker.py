@@ -1,0 +1,43 @@
+"""Stops sending to a candidate that is dead, and notices when it is back."""
+
+import time
+from collections import deque
+
+FAILURES = 3
+REST_SECONDS = 5.0
+SILENT_SECONDS = 3.0
+
+
+class Breaker:
+    def __init__(self) -> None:
+        self._failures, self._next_probe, self._answered = 0, 0.0, 0.0
+        self._waiting: dict[object, float] = {}
+        self._latencies: deque[float] = deque(maxlen=50)
+
+    @property
+    def tripped(self) -> bool:
+        """After a few failures in a row; or, for one that hangs, a few calls far slower than it has ever been."""
+        if self._failures >= FAILURES:
+            return True
+        if len(self._waiting) < FAILURES or not self._latencies:
+            return False
+        overdue = time.monotonic() - max(SILENT_SECONDS, 3 * max(self._latencies))
+        return self._answered < overdue and sum(sent < overdue for sent in self._waiting.values()) >= FAILURES
+
+    def admit(self) -> object | None:
+        """A ticket for `report`; None if the candidate is to be left alone. One call in a while probes it."""
+        now = time.monotonic()
+        if self.tripped and now < self._next_probe:
+            return None
+        self._next_probe = now + REST_SECONDS
+        self._waiting[ticket := object()] = now
+        return ticket
+
+    def report(self, ticket: object, answered: bool) -> None:
+        now, sent = time.monotonic(), self._waiting.pop(ticket)
+        self._failures = 0 if answered else self._failures + 1
+        if answered:
+            self._answered = now
+            self._latencies.append(now - sent)
+        else:
+            self._next_probe = now + REST_SECONDS

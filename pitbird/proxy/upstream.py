@@ -1,0 +1,44 @@
+"""The two endpoints, as the proxy calls them."""
+
+from collections.abc import Mapping
+
+import aiohttp
+
+from pitbird.proxy.breaker import Breaker
+from pitbird.tasks_lib.arms.arm import Arm, request_headers
+from pitbird.tasks_lib.arms.endpoint import Endpoint, Response, read_capped
+from pitbird.tasks_lib.records import Attempt, Failure, Json, unbilled
+
+NOT_FOR_A_COPY = ("stream", "stream_options", "max_tokens", "max_completion_tokens")
+DOWN = Failure("candidate_down", "it was not called, because its last calls failed", "give_up")
+
+
+class Upstream:
+    """On aiohttp itself: the SDK's cost for each request would be most of the proxy's delay."""
+
+    def __init__(self, arm: Arm, session: aiohttp.ClientSession, breaker: Breaker | None = None) -> None:
+        self.arm, self.session, self.breaker = arm, session, breaker
+        self.headers: Mapping[str, str] = {"Content-Type": "application/json"} | request_headers(arm)
+        self.endpoint = Endpoint(arm, self._post)
+
+    async def _post(self, body: bytes) -> Response:
+        async with self.session.post(
+            f"{self.arm.base_url}/chat/completions", data=body, headers=self.headers, allow_redirects=False
+        ) as response:
+            return response.status, response.headers, await read_capped(response.content.iter_any())
+
+    async def ask(self, request: Json, limit: int | None, timeout: float) -> Attempt:
+        """The caller's request, for this arm's model and not streamed."""
+        body = self.endpoint.dialect.finish(
+            {key: value for key, value in request.items() if key not in NOT_FOR_A_COPY}, limit
+        )
+        if not self.breaker:
+            return await self.endpoint.send(body, timeout)
+        if not (ticket := self.breaker.admit()):
+            return unbilled(DOWN)
+        attempt = Attempt()
+        try:
+            attempt = await self.endpoint.send(body, timeout)
+            return attempt
+        finally:
+            self.breaker.report(ticket, answered=not attempt.failure or attempt.failure.reason == "bad_request")
