@@ -134,7 +134,8 @@ def rollout(names: list[str] | None = None) -> State[Any]:
     Args:
         names: Rollouts of pitbird.toml. By default, all.
     """
-    config, ending = load_config(find_root()), Completed(name="Idle", message="No rollout is configured.")
+    config = load_config(find_root())
+    ending: State[Any] = Completed(name="Idle", message="No rollout is configured.")
     rolled_back = []
     for name in names or config.rollouts:
         pick(config.rollouts, name, "rollout")

@@ -52,7 +52,7 @@ def _launch(prepare: Callable[[], Run], config: Config, request: Request | None 
         for module in ("pitbird.tasks_lib.arms.sdk", "scipy.special") if server else ():
             importlib.import_module(module)  # needed later, and there is nothing else to do until the server is up
         with reporting_to(server):
-            state = pitbird(config.root, run.id, request, return_state=True)  # type: ignore[call-overload]
+            state = pitbird(config.root, run.id, request, return_state=True)
             if state.name != "Drifted":
                 state.result()
     except (PitbirdError, FailedExpectationsError):

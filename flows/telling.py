@@ -38,7 +38,7 @@ def label(name: str, tags: Sequence[str]) -> None:
     """Set on the run and not through `prefect.tags`, which would cost each task a request for a concurrency slot."""
     logging.getLogger("prefect.task_runs").addFilter(not_a_routine_ending)
     with optional(), get_client(sync_client=True) as client:
-        client.update_flow_run(flow_run.id, name=plain(name)[:200], tags=sorted({*flow_run.tags, *map(plain, tags)}))  # type: ignore[arg-type]
+        client.update_flow_run(flow_run.id, name=plain(name)[:200], tags=sorted({*flow_run.tags, *map(plain, tags)}))
 
 
 def attach(suite: str, markdown: str, tables: dict[str, list[Json]]) -> None:

@@ -47,7 +47,7 @@ class Suite(NamedTuple):
 def check_numbers(options: Json) -> None:
     for name, kind in NUMBERS.items():
         if options.get(name) is not None:
-            convert(options[name], kind, f"--{name.replace('_', '-')}")  # type: ignore[arg-type]
+            convert(options[name], kind, f"--{name.replace('_', '-')}")
 
 
 def find_suite(request: Request, config: Config) -> Suite:
@@ -198,7 +198,7 @@ def estimate(plan: Plan, cases: Sequence[Case]) -> Json:
         "cases": len(cases),
         "repeats": plan.repeats,
         "trials": sum(plan.planned.values()),
-        "worst_case_usd": sum(known) if len(known) == len(arms) else None,  # type: ignore[arg-type]
+        "worst_case_usd": sum(known) if len(known) == len(arms) else None,
         "budget_usd": plan.caps.usd,
         "budget_tokens": plan.caps.tokens,
         "arms": arms,

@@ -104,7 +104,7 @@ def find_run(home: Path, name: str | None = None) -> Run:
     if name:
         ids = [name] if name in ids else [run_id for run_id in ids if name in run_id]
     ids = [run_id for run_id in ids if STARTED_BY_A_USER.fullmatch(run_id)] or ids
-    found = (run for run_id in reversed(ids) if (run := Run(home, run_id)).exists)
+    found = (Run(home, run_id) for run_id in reversed(ids) if Run(home, run_id).exists)
     if not (run := next(found, None)):
         if name:
             raise PitbirdError(name, "there is no such run", '`pitbird sql "FROM runs"` lists them.')

@@ -110,7 +110,9 @@ def _series(arm: str, model: str, runs: Sequence[Json], settings: DriftSettings)
     if facts:
         flat = np.array([(at, *cell) for at, day in enumerate(facts) for cell in cells[day]])
         np.add.at(counts, tuple(flat[:, :3].T), flat[:, 3:])
-    nights = [Night(*first.T, (again[:, 0], again[:, 1]) if again.any() else None) for first, again in counts]
+    nights = [
+        Night(first[:, 0], first[:, 1], (again[:, 0], again[:, 1]) if again.any() else None) for first, again in counts
+    ]
     blind = sorted({run["night"] for run in runs if run["kind"] != "retest"} - facts.keys())
     return Series(arm, model, columns, list(facts), nights, list(facts.values()), blind)
 

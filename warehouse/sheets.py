@@ -7,7 +7,7 @@ from pitbird.tasks_lib.errors import PitbirdError
 from pitbird.tasks_lib.files import read_text
 from pitbird.tasks_lib.scratch import scratch
 
-OPTIONS = f"""header = false, all_varchar = true, null_padding = true, skip = 0, quote = '"', escape = '"', comment = '',
+OPTIONS = f"""header = false, all_varchar = true, null_padding = true, quote = '"', escape = '"', comment = '',
     parallel = false, sample_size = -1, hive_partitioning = false, max_line_size = {MAX_ROW_BYTES}"""
 
 

@@ -4,7 +4,9 @@ import gc
 import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal, NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
@@ -13,6 +15,7 @@ from pitbird.cli import history, project, results, runs, traffic
 from pitbird.tasks_lib.errors import FailedExpectationsError, PitbirdError, UnfinishedError
 
 BAD_INPUT, FAULT, INTERRUPTED = 2, 4, 130
+EXIT_SECONDS = 8
 COMMANDS = {
     "Start here": (project.demo, project.init, project.mine, project.serve),
     "Run": (runs.run, runs.resume, runs.regrade),
@@ -80,4 +83,10 @@ def main() -> NoReturn:
     gc.set_threshold(100_000, 20, 100)  # most of a short run is imports, which make objects and no garbage
     status = execute(sys.argv[1:])
     gc.freeze()
+    with suppress(OSError):
+        sys.stdout.flush()
+    # At exit Prefect sends what is left of its logs, and would go on trying a dead server for minutes.
+    impatience = threading.Timer(EXIT_SECONDS, os._exit, [status])
+    impatience.daemon = True
+    impatience.start()
     sys.exit(status)

@@ -151,7 +151,7 @@ class Mirror:
         if not exchange.candidate:
             return
         rollout, primary = self.rollout, exchange.primary
-        reference, ignore = primary and primary.reply, rollout.gate.ignore_arguments
+        reference, ignore = primary.reply if primary else None, rollout.gate.ignore_arguments
         case_id = (case or request_case(exchange.request)).id
 
         def compared(attempt: Attempt) -> Grade:
@@ -169,10 +169,10 @@ class Mirror:
                 checked=grade.outcome != "unchecked",
                 attempts=len(attempts),
                 reason=grade.reason or None,
-                served_model=attempts[-1].reply and attempts[-1].reply.served_model,
+                served_model=attempts[-1].reply.served_model if attempts[-1].reply else None,
                 fault=next((a.fault for a in attempts if a.fault), None),
-                input_tokens=usage and usage.input,
-                output_tokens=usage and usage.output,
+                input_tokens=usage.input if usage else None,
+                output_tokens=usage.output if usage else None,
                 cost_usd=sum(costs) if len(costs) == len(attempts) else None,
                 seconds=attempts[-1].seconds,
                 total_seconds=sum(a.seconds for a in attempts),

@@ -13,7 +13,7 @@ def as_events(completion: Json, with_usage: bool) -> bytes:
     if delta.get("tool_calls"):
         delta["tool_calls"] = [call | {"index": at} for at, call in enumerate(delta["tool_calls"])]
     shared = {key: value for key, value in completion.items() if key != "usage"} | {"object": "chat.completion.chunk"}
-    chunks = [
+    chunks: list[Json] = [
         shared | {"choices": [{"index": 0, "delta": delta, "logprobs": choice.get("logprobs"), "finish_reason": None}]},
         shared | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice.get("finish_reason") or "stop"}]},
         *([shared | {"choices": [], "usage": completion.get("usage")}] if with_usage else []),

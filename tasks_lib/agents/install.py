@@ -63,7 +63,7 @@ def needed_files(argv: tuple[str, ...]) -> tuple[Path, ...]:
 
 def cli_version(arm: Arm, sandbox: SandboxSettings) -> str:
     """Asked inside the sandbox, which also proves that the program can start there."""
-    argv = (str(program(arm)), "--version")
+    argv: tuple[str, ...] = (str(program(arm)), "--version")
     if arm.version_command:
         argv = (str(program(arm, arm.version_command[0])), *arm.version_command[1:])
     try:

@@ -47,7 +47,7 @@ class Relay:
     @property
     def silence(self) -> float:
         """How long a call has now been waiting for the endpoint."""
-        return time.monotonic() - min(self._waiting.values(), default=time.monotonic())
+        return time.monotonic() - min(self._waiting.values()) if self._waiting else 0.0
 
     def _over_limit(self) -> str | None:
         arm = self.arm

@@ -66,18 +66,22 @@ async def _run(space: Workspace, arm: Arm, case: Case, before: str, sandbox: San
             timeout=arm.timeout,
         )
         ran = await asyncio.to_thread(run_confined, job, sandbox)
-        stalled = (
-            ran.limit == "time_limit" and bool(arm.base_url) and (not relay.turns or relay.silence > arm.timeout / 3)
-        )
-        in_flight = relay.silence > 0.01
+        for _ in range(0 if ran.limit else 20):  # a CLI may exit on a stream's last event, just before the stream ends
+            await asyncio.sleep(0.05 * bool(relay.silence))
+        return _attempt_of(ran, relay, space, before if case.code else None)
+
+
+def _attempt_of(ran: Ran, relay: Relay, space: Workspace, before: str | None) -> Attempt:
+    arm = relay.arm
+    stalled = ran.limit == "time_limit" and bool(arm.base_url) and (not relay.turns or relay.silence > arm.timeout / 3)
     keys = credentials(arm)
     ran = dataclasses.replace(
         ran, stdout=redact(ran.stdout.encode(), keys).decode(), stderr=redact(ran.stderr.encode(), keys).decode()
     )
     ending = read_ending(arm, ran)
-    edits = _edits(space, before, keys) if case.code else None
+    edits = _edits(space, before, keys) if before else None
     result = _outcome(ran, ending, relay, stalled, bool(edits))
-    metered = bool(arm.base_url) and not relay.unmetered and not in_flight
+    metered = bool(arm.base_url) and not relay.unmetered and not relay.silence
     cost = (relay.cost if metered else None) if arm.price or not relay.turns else ending.cost
     made = Attempt(usage=relay.usage if metered else None, cost=cost, seconds=ran.seconds, raw=ran.output[-RAW_CHARS:])
     if isinstance(result, Failure):

@@ -65,7 +65,7 @@ def _from_models(
         raise PitbirdError(
             "--price", f"{len(request.prices)} prices for {len(models)} models", "Give one for each --model, in order."
         )
-    prices = [parse_price(price) for price in request.prices] * len(models) or [None] * len(models)
+    prices = ([*map(parse_price, request.prices)] or [None]) * len(models)
     template = ArmSettings(base_url=request.base_url)
     if request.base_url:
         same = (

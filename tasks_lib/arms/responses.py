@@ -11,6 +11,7 @@ from pitbird.tasks_lib.arms.prices import cost_of
 from pitbird.tasks_lib.records import Attempt, Failure, Json, Reply, ToolCall, Usage
 
 GATEWAY_TIMEOUTS = (504, 524)  # the model may have finished, and billed, behind the gateway
+BESIDE_THE_INPUT = {"cache_read_input_tokens", "cache_creation_input_tokens"}
 THINKING = re.compile(r"\A\s*<(think|thinking|reasoning)>(.*?)(?:</\1>|\Z)", re.DOTALL)
 THINKING_OPENED_BY_TEMPLATE = re.compile(r"\A((?:(?!<think>).)*?)(?<![`'\"])</think>(?=\s*\n|\s*\Z)", re.DOTALL)
 FINISH: dict[object, Literal["length", "refused"]] = {
@@ -62,7 +63,7 @@ def read_usage(reported: object) -> Usage | None:
     details = _dict(usage.get("prompt_tokens_details") or usage.get("input_tokens_details")) | usage
     cached = _count(details, "cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens") or 0
     written = _count(details, "cache_write_tokens", "cache_creation_input_tokens") or 0
-    if cached + written > prompt or ("prompt_tokens" not in usage and "cache_read_input_tokens" in usage):
+    if cached + written > prompt or ("prompt_tokens" not in usage and usage.keys() & BESIDE_THE_INPUT):
         prompt += cached + written
     reasoning = _count(_dict(usage.get("completion_tokens_details")) | usage, "reasoning_tokens") or 0
     output = max(output + reasoning if reasoning > output else output, (_count(usage, "total_tokens") or 0) - prompt)

@@ -25,7 +25,7 @@ COLUMNS = {
 OUTCOMES: dict[str, Outcome] = {
     **dict.fromkeys(("1", "true", "pass", "passed", "yes"), "pass"),
     **dict.fromkeys(("0", "false", "fail", "failed", "no"), "soft_fail"),
-    **dict.fromkeys(("", "error"), "error"),
+    "error": "error",
 }
 UNKNOWN = ("", "null", "none", "nan", "n/a", "na", "-", "unknown")
 DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2\d\d(\d\d)?\b")
@@ -55,6 +55,12 @@ def read_results(path: Path, cells: Cells) -> list[Line]:
             (name for name, cell in zip(COLUMNS, (day, model, version, case_id, trial), strict=False) if not cell), None
         ):
             raise PitbirdError(place, f"the {blank} is blank", f"Fill it in. {ORDER}")
+        if not result:
+            raise PitbirdError(
+                place,
+                "the result is blank, so the row may be cut off",
+                "Write 0 or 1, or `error` for a trial with no reply.",
+            )
         if (outcome := OUTCOMES.get(_whole(result).lower())) is None or not re.fullmatch(r"[0-9]{1,6}", _whole(trial)):
             raise PitbirdError(
                 place, f"the trial {trial!r} is not a number, or the result {result!r} is not 0 or 1", ORDER

@@ -58,7 +58,8 @@ def json_rows(path: Path) -> Iterator[Row]:
                 if isinstance(error, RecursionError)
                 else getattr(error, "msg", error)
             )
-            place = f"{path}, line {line + getattr(error, 'lineno', 1) - 1}"
+            if (further := getattr(error, "lineno", 1) - 1) > 0:
+                problem = f"{problem}, seen at line {line + further}"
             yield (
                 place,
                 PitbirdError(

@@ -37,7 +37,9 @@ def grade_change(code: Code, reply: Reply, sandbox: SandboxSettings) -> Grade:
                 diff = space.diff(code.start, tree).decode(errors="replace")[:SHOWN_DIFF_CHARS]
                 grade = replace(grade, patch=patch, diff=diff or None)
             except UnusableError as error:
-                grade = Grade("hard_fail", *error.args, patch="invalid" if reply.edits is None else None)
+                grade = Grade(
+                    "hard_fail", error.args[0], error.args[1], patch="invalid" if reply.edits is None else None
+                )
     except SandboxError as error:
         return Grade("error", "sandbox", str(error))
     except SetupError as error:

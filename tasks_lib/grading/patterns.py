@@ -1,5 +1,6 @@
 """Users' regular expressions and JSON schemas, run so that none can hang a run or reach the network."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache, lru_cache
@@ -10,13 +11,26 @@ import msgspec
 from pitbird.tasks_lib.records import Json
 
 MATCH_SECONDS = 1.0
+MAX_UNROLLED = 100_000
 _timeouts: Counter[str] = Counter()
+
+
+def _unrolled_size(pattern: str) -> int:
+    """The compiler writes out each counted repeat, so that `((a{99}){99}){9999}` would take gigabytes."""
+    sizes, last = [0], 0
+    for token in re.finditer(r"\\.|\[\^?\]?(?:\\.|[^\]])*\]|\{(\d+)[\d,]*\}|.", pattern, re.DOTALL):
+        if token[0] == "(":
+            sizes.append(0)
+            continue
+        last = last * max(int(token[1][:9]), 1) if token[1] else sizes.pop() if token[0] == ")" and sizes[1:] else 1
+        sizes[-1] += last
+    return sum(sizes)
 
 
 def pattern_problem(pattern: str) -> str | None:
     import regex
 
-    if sum(map(len, regex.findall(r"(?<!\\)\{(\d{3,})", pattern))) > 6:
+    if _unrolled_size(pattern) > MAX_UNROLLED:
         return "its repeat counts are too large to compile"
     try:
         regex.compile(pattern)
@@ -62,13 +76,13 @@ def _validator(encoded: bytes) -> Any:
 
     schema = msgspec.json.decode(encoded)
     try:
-        dialect = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+        dialect: Any = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
         dialect.check_schema(schema, format_checker=None)
         resolver = referencing.Registry().resolver_with_root(referencing.jsonschema.DRAFT202012.create_resource(schema))
         for keyword, value in _strings(schema):
             if keyword == "$ref":
                 resolver.lookup(value)
-            elif keyword == "pattern" and (problem := pattern_problem(value)):
+            elif keyword in ("pattern", "patternProperties") and (problem := pattern_problem(value)):
                 return problem
     except jsonschema.SchemaError as error:
         return f"not a valid JSON schema ({error.message[:200]})"
@@ -81,7 +95,9 @@ def _strings(value: object) -> Iterator[tuple[object, str]]:
     for key, child in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
         if isinstance(child, str):
             yield key, child
-        elif key not in ("const", "enum", "default", "examples"):
+        if key == "patternProperties" and isinstance(child, dict):
+            yield from ((key, name) for name in child)
+        if key not in ("const", "enum", "default", "examples"):
             yield from _strings(child)
 
 

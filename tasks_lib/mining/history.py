@@ -104,6 +104,14 @@ def with_diffs(store: Store, commits: Iterator[Commit], batch: int) -> Iterator[
     while some := list(islice(commits, batch)):
         asked = "".join(f"{commit.sha}\n" for commit in some).encode()
         output = store.git(
-            "-c", "core.bigFileThreshold=2m", "diff-tree", "--stdin", "-r", "-p", "--no-renames", "--always", stdin=asked
+            "-c",
+            "core.bigFileThreshold=2m",
+            "diff-tree",
+            "--stdin",
+            "-r",
+            "-p",
+            "--no-renames",
+            "--always",
+            stdin=asked,
         )
         yield from zip(some, re.split(rb"(?m)^[0-9a-f]{40,64}\n", output)[1:], strict=True)

@@ -68,7 +68,7 @@ def history(watch: Watch) -> Json | None:
     base = detector.baseline
     usual = 1 - float(base.failures.sum() / base.trials.sum()) if base else None
     shown = series.nights[-HEAT_NIGHTS:]
-    heat = [
+    heat: list[Json] = [
         {"case": case, "cells": [(int(night.trials[at]), int(night.failures[at])) for night in shown]}
         for at, case in enumerate(series.columns)
         if any(night.trials[at] for night in shown)

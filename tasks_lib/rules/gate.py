@@ -162,6 +162,10 @@ def gate(arm: str, seen: Mapping[Seen, int], settings: GateSettings, live: bool 
         result, reasons = "promote", [f"{_words(criterion)}: surely within it." for criterion in used]
     else:
         reasons = _held([criterion for criterion in used if not criterion.passed], incomplete, causes, evidence)
+    if result == "hold" and (unmatched := sum(times for request, times in seen.items() if request.kind == "unmatched")):
+        reasons.append(
+            f"The primary gave no usable reply to {unmatched:,} requests, which therefore cannot count as agreeing."
+        )
     if twice[False]:
         reasons.append(
             f"The primary agrees with itself {evidence['self_agreement']:.0%} of the time, and the limit on disagreement allows for that."

@@ -16,7 +16,7 @@ from pitbird.tasks_lib.records import Attempt, Failure, Grade, Key, Reply
 from pitbird.tasks_lib.rules.early_stop import EarlyStop
 from pitbird.tasks_lib.runner.budget import Budget
 from pitbird.tasks_lib.runner.ledger import Event, Got, Graded, Ledger, Sent, charge_for
-from pitbird.tasks_lib.runner.throttle import Throttle
+from pitbird.tasks_lib.runner.throttle import Round, Throttle
 
 HEAD_START = 0.5  # an arm's first call goes alone, to meet a bad key or an unsupported field once and not 64 times
 OUT_OF_BUDGET = Grade("skipped", "budget", "the budget is spent")
@@ -57,8 +57,8 @@ class Lane:
         while self.waits:
             self.waits.pop().reschedule(0)
 
-    async def ready(self, pause: float) -> float | None:
-        """The time at which a call may go; None as soon as the lane is stopped."""
+    async def ready(self, pause: float) -> Round | None:
+        """Returns when a call may go; None as soon as the lane is stopped."""
         if self.stopped:
             return None
         try:
@@ -184,8 +184,8 @@ class Runner:
         return Grade("error", failure.reason, failure.detail)
 
     async def _attempt(self, key: Key, lane: Lane, pause: float) -> Attempt | None:
-        sent = await lane.ready(pause)
-        if sent is None:
+        paced = await lane.ready(pause)
+        if paced is None:
             return None
         case = self.cases[key.case_id]
         hold = await self.budget.reserve(key.arm, worst_case(lane.arm, case))
@@ -206,9 +206,8 @@ class Runner:
         finally:
             self.budget.settle(key.arm, hold, charge)
             lane.answered.set()
-        failure = attempt.failure
-        if not failure or (not attempt.fault and (failure.reason == "rate_limited" or failure.wait is not None)):
-            lane.throttle.record(sent, refused=bool(failure))
+        if (failure := attempt.failure) and not attempt.fault and (failure.reason == "rate_limited" or failure.wait):
+            paced.refused += 1
         return attempt
 
     def _stop_all(self, why: Grade) -> None:

@@ -67,8 +67,8 @@ def end_all(child: int, status: int) -> NoReturn:
         os.killpg(child, signal.SIGKILL)
     with suppress(ChildProcessError):
         while LINUX:
-            for pid in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 - pathlib is slow to import
-                with suppress(OSError), open(f"/proc/{pid}/stat") as stat:  # noqa: PTH123
+            for pid in filter(str.isdigit, os.listdir("/proc")):
+                with suppress(OSError), open(f"/proc/{pid}/stat") as stat:
                     if int(stat.read().rpartition(")")[2].split()[1]) == os.getpid():
                         os.kill(int(pid), signal.SIGKILL)
             os.wait()

@@ -18,7 +18,18 @@ from pitbird.tasks_lib.errors import PitbirdError
 from pitbird.tasks_lib.records import Json, Reply, digest
 
 # Fields that shape the reply. Others (user, metadata, a gateway's own) are not sent on.
-OPTIONS = ["temperature", "top_p", "seed", "stop", "tool_choice", "parallel_tool_calls", "response_format", "frequency_penalty", "presence_penalty", "reasoning_effort"]
+OPTIONS = [
+    "temperature",
+    "top_p",
+    "seed",
+    "stop",
+    "tool_choice",
+    "parallel_tool_calls",
+    "response_format",
+    "frequency_penalty",
+    "presence_penalty",
+    "reasoning_effort",
+]
 NOT_WHOLE = (b"litellm_truncated", b"redacted-by-litellm")
 
 

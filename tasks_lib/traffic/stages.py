@@ -97,15 +97,15 @@ def next_stage(
     stage: Stage, verdict: Verdict, trouble: str | None, shadow_run: str | None, served: timedelta, days: float
 ) -> tuple[Name, str]:
     """The stage to be in, and why. `served` is how long this stage's own traffic has been going."""
-    if stage.stage != "shadowing" and (verdict.result == "reject" or trouble):
-        return "shadowing", trouble or verdict.reasons[0]
     if stage.held:
         return "shadowing", "It was rolled back, and stays with the primary until `pitbird rollout NAME --restart`."
+    if verdict.result == "reject" or trouble:
+        return "shadowing", trouble or verdict.reasons[0]
     if stage.stage == "promoted":
         return "promoted", "A sample is still compared with the primary."
     if stage.stage == "shadowing" and verdict.result == "promote":
         return "canary", f"The gate promoted it on {verdict.evidence['requests']:,} mirrored requests."
-    if stage.stage == "shadowing" and shadow_run and verdict.result != "reject" and not trouble:
+    if stage.stage == "shadowing" and shadow_run:
         return "canary", f"The gate promoted it in shadow run {shadow_run}."
     left = timedelta(days) - served
     wait = (
