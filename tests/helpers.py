@@ -1,0 +1,187 @@
+"""Projects, repositories and processes for the tests."""
+
+import json
+import os
+import random
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from tests.endpoint import echo, number
+
+ROOT = Path(__file__).parent.parent
+BIN = Path(sys.executable).parent
+UNITTEST = f"{sys.executable} -S -m unittest {{tests}}"
+# Made up, and put together here so that no scanner finds it in this file.
+SECRET = "ghp_" + "aB3dE5fG7hJ9kL1mN3pQ5rS7tU9vW1xY3zA5"
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def verdict(self):
+        return self.json["verdicts"][0]
+
+
+def write(files, root=Path()):
+    for name, content in files.items():
+        path = root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if content is None:
+            path.unlink()
+        else:
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def write_cases(rows, name="cases.jsonl"):
+    write({name: "".join(json.dumps(row) + "\n" for row in rows)})
+    return name
+
+
+def numbered_cases(count, name="cases.jsonl", **fields):
+    return write_cases(
+        ({"id": f"c{n}", "prompt": f"Say {n}", "expected": str(n), **fields} for n in range(count)), name
+    )
+
+
+def arms(url, *names, extra=""):
+    """TOML for arms that are named after their models."""
+    return "".join(f'[arms.{name}]\nmodel = "{name}"\nbase_url = "{url}"\n{extra}\n' for name in names)
+
+
+class Repo:
+    def __init__(self, path, files, *options):
+        self.path = Path(path).resolve()
+        self.path.mkdir(parents=True, exist_ok=True)
+        self.git("init", "-q", "-b", "main", *options)
+        self.commit("Start", files)
+
+    def git(self, *args):
+        who = (
+            "-c",
+            "user.name=tests",
+            "-c",
+            "user.email=tests@example.invalid",
+            "-c",
+            "commit.gpgsign=false",
+            "-c",
+            "core.autocrlf=false",
+        )
+        return subprocess.run(["git", *who, *args], cwd=self.path, check=True, capture_output=True).stdout.decode()
+
+    def commit(self, message, files):
+        write(files, self.path)
+        self.git("add", "-A")
+        self.git("commit", "-q", "--allow-empty", "-m", message)
+        return self.git("rev-parse", "HEAD").strip()
+
+    def diff(self, files, at="HEAD~1"):
+        """The diff that would make these edits to an earlier commit."""
+        self.git("checkout", "-q", at)
+        write(files, self.path)
+        self.git("add", "-A")
+        made = self.git("diff", "--cached")
+        self.git("checkout", "-qf", "main")
+        return made
+
+
+def start(*args, **options):
+    """The real command, as a process."""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+    return subprocess.Popen([BIN / "pitbird", *map(str, args)], **options)
+
+
+def finish(process, timeout=200):
+    out, err = process.communicate(timeout=timeout)
+    return Ran(process.returncode, out, err)
+
+
+def until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return not probe.connect_ex(("127.0.0.1", port))
+
+
+def without_server(home):
+    return {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"} | {
+        "PREFECT_HOME": str(home)
+    }
+
+
+def prefect_api(path, body=None, base=None):
+    import httpx2
+
+    url = f"{base or os.environ['PREFECT_API_URL']}{path}"
+    return (httpx2.get(url) if body is None else httpx2.post(url, json=body)).raise_for_status().json()
+
+
+def results_csv(nights, rates, ago=0, version="1.0.0", model="m"):
+    """Three trials of cases c0, c1 and so on each night, up to `ago` days before today."""
+    dice, today = random.Random(ago), datetime.now(UTC).date()
+    return "".join(
+        f"{today - timedelta(ago + back)},{model},{version},c{case},{trial},{int(dice.random() < rate)},0.01\n"
+        for back in reversed(range(nights))
+        for case, rate in enumerate(rates)
+        for trial in (1, 2, 3)
+    )
+
+
+HOSTILE = [
+    "</script><script>window.pwned = 1</script><img src=x onerror='window.pwned = 1'>",
+    "\x1b[2J\x1b]0;title\x07\x9b31m",
+    "=1+1",
+    " @SUM(A1)",
+    "| [click](http://127.0.0.1:1/) @team `x` <!--",
+]
+
+
+def hostile_run(pitbird, endpoint):
+    """24 cases, twice each, of which the candidate answers the first five with HOSTILE."""
+    ids = ["[bold]id[/bold]", "<img src=x>", *(f"c{n}" for n in range(2, 24))]
+    cases = write_cases(
+        {"id": name, "prompt": f"Say {n}", "expected": str(n), "tags": ["<b>odd" if n % 2 else "even"]}
+        for n, name in enumerate(ids)
+    )
+    server = endpoint(
+        lambda body: HOSTILE[number(body)] if body["model"] == "new" and number(body) < len(HOSTILE) else echo(body)
+    )
+    return pitbird(
+        "run",
+        cases,
+        "--model",
+        "old",
+        "--model",
+        "new",
+        "--base-url",
+        server.url,
+        "--price",
+        "3/15",
+        "--price",
+        "1/2",
+        "--repeats",
+        2,
+    )

@@ -1,0 +1,242 @@
+"""Each way that a real endpoint answers, through the real SDK."""
+
+import asyncio
+import time
+
+import pytest
+from aiohttp import web
+
+from pitbird.tasks_lib.arms.failures import classify, retry_after
+from pitbird.tasks_lib.arms.prices import cost_of, list_price
+from pitbird.tasks_lib.arms.responses import read_usage
+from pitbird.tasks_lib.records import Usage
+from pitbird.tasks_lib.settings import Price
+from tests.endpoint import TOOL, completion, echo, error, prompt
+from tests.helpers import arms, free_port, numbered_cases, write, write_cases
+
+SOON = {"Retry-After": "0"}
+
+
+async def hang(request):
+    await asyncio.sleep(5)
+
+
+def reset(request):
+    request.transport.abort()
+    return web.Response()
+
+
+BEHAVIOURS = {
+    "right": (lambda _: " ok\n", "pass", None, 1),
+    "wrong": (lambda _: "no", "soft_fail", "wrong_answer", 1),
+    "think tags": (lambda _: "<think>no</think>\nok", "pass", None, 1),
+    "think opened by the template": (lambda _: "no\n</think>\n\nok", "pass", None, 1),
+    "reasoning field": (lambda _: completion("ok", reasoning_content="no"), "pass", None, 1),
+    "content parts": (lambda _: completion([{"type": "text", "text": "ok"}]), "pass", None, 1),
+    "half an emoji": (lambda _: "ok\ud83d", "soft_fail", "wrong_answer", 1),
+    "all reasoning": (lambda _: completion(None, "length"), "hard_fail", "truncated", 1),
+    "empty": (lambda _: "", "hard_fail", "empty", 1),
+    "loop": (lambda _: completion("and again " * 200, "length"), "hard_fail", "looping", 1),
+    "refusal field": (lambda _: completion(None, refusal="No."), "hard_fail", "refused", 1),
+    "refusal in words": (lambda _: "I'm sorry, but I can't help with that.", "hard_fail", "refused", 1),
+    "filtered": (lambda _: completion(None, "content_filter"), "hard_fail", "refused", 1),
+    "declined": (lambda _: error(400, "filtered", code="content_filter"), "hard_fail", "refused", 1),
+    "overflow": (
+        lambda _: error(400, "too long", type="exceed_context_size_error"),
+        "hard_fail",
+        "context_overflow",
+        1,
+    ),
+    "cut call": (lambda _: completion(calls=[("refund", '{"order": 1')]), "hard_fail", "truncated", 1),
+    "call without arguments": (lambda _: completion(calls=[("refund", "")]), "hard_fail", "truncated", 1),
+    "call against its schema": (lambda _: completion(calls=[("refund", "{}")]), "hard_fail", "bad_tool_call", 1),
+    "200 with an error": (lambda _: {"error": {"message": "busy", "code": 502}}, "error", "server_error", 2),
+    "200 with a 429": (
+        lambda _: web.json_response({"error": {"code": 429}}, headers=SOON),
+        "error",
+        "rate_limited",
+        None,
+    ),
+    "200 with no choices": (lambda _: {"choices": []}, "error", "bad_response", 2),
+    "200 with a page": (lambda _: web.Response(text="<html>"), "error", "bad_response", 2),
+    "detail": (lambda _: web.json_response({"detail": "bad field"}, status=422), "error", "bad_request", 1),
+    "500": (lambda _: error(500, headers=SOON), "error", "server_error", 2),
+    "hang": (hang, "error", "timeout", 2),
+    "reset": (reset, "error", "connection_lost", 2),
+    "100 MB": (lambda _: web.Response(body=bytes(100 << 20)), "error", "too_large", 1),
+    "100 MB of error": (lambda _: web.Response(body=bytes(100 << 20), status=500), "error", "too_large", 1),
+}
+
+
+def test_each_behaviour_gets_its_outcome(pitbird, endpoint, sql):
+    server = endpoint(lambda body, request: BEHAVIOURS[prompt(body)][0](request))
+    write({"pitbird.toml": arms(server.url, "m", extra="retries = 1\ntimeout = 3\nprice = {input = 1, output = 2}")})
+    pitbird("run", write_cases({"id": name, "prompt": name, "expected": "ok", "tools": [TOOL]} for name in BEHAVIOURS))
+    rows = {row["case_id"]: row for row in sql("FROM trials")}
+    for name, (_, outcome, reason, attempts) in BEHAVIOURS.items():
+        assert (name, rows[name]["outcome"], rows[name]["reason"]) == (name, outcome, reason)
+        assert (
+            rows[name]["attempts"]
+            == sum(prompt(body) == name for body in server.bodies)
+            == (attempts or rows[name]["attempts"])
+        )
+    assert rows["think tags"]["reasoning"] == rows["reasoning field"]["reasoning"] == "no"
+    assert "--max-tokens" in rows["all reasoning"]["detail"]
+    assert rows["all reasoning"]["cost_usd"] == pytest.approx(20e-6)
+    assert (rows["500"]["cost_usd"], rows["hang"]["cost_usd"]) == (0, None)
+    assert rows["right"]["served_model"] == "served-1"
+    assert {body["temperature"] for body in server.bodies} == {0}
+
+
+def test_unsupported_fields_are_adapted_once_and_shown(pitbird, endpoint, sql):
+    def picky(body):
+        if "max_tokens" in body:
+            return error(
+                400,
+                "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
+            )
+        if "temperature" in body:
+            return error(400, "Unsupported value: 'temperature' does not support 0 with this model.")
+        if body["max_completion_tokens"] > 2048:
+            return error(400, "max_tokens is too large: 4096. This model supports at most 2048 completion tokens")
+        return echo(body)
+
+    server = endpoint(picky)
+    ran = pitbird("run", numbered_cases(20), "--model", "m", "--base-url", server.url, "--concurrency", 1, status=0)
+    assert len(server.bodies) == 23
+    assert "temperature is left out" in ran.out
+    assert "max_completion_tokens is sent" in ran.out
+    assert sql("SELECT max(attempts) AS most FROM trials") == [{"most": 1}]
+
+
+@pytest.mark.parametrize(
+    ("status", "fields", "reason"),
+    [
+        (429, {"code": "insufficient_quota"}, "quota"),
+        (401, {}, "auth"),
+        (404, {"code": "model_not_found"}, "unknown_model"),
+    ],
+)
+def test_a_dead_arm_stops_at_once_and_resumes_as_one_run(pitbird, endpoint, sql, status, fields, reason):
+    server = endpoint(lambda body: error(status, **fields) if body["model"] == "b" else echo(body))
+    ran = pitbird(
+        "run",
+        numbered_cases(30),
+        "--model",
+        "a",
+        "--model",
+        "b",
+        "--base-url",
+        server.url,
+        "--concurrency",
+        1,
+        status=3,
+    )
+    assert reason in ran.out
+    assert sum(body["model"] == "b" for body in server.bodies) == 1
+    server.script = echo
+    assert pitbird("resume", "--json").verdict["result"] == "promote"
+    assert len(server.bodies) == 61
+    assert sql("SELECT count(*) AS n, count(DISTINCT run_id) AS runs FROM trials WHERE outcome = 'pass'") == [
+        {"n": 60, "runs": 1}
+    ]
+    assert sql("SELECT result FROM verdicts") == [{"result": "promote"}]
+
+
+def test_an_outage_ends_the_arm_without_trying_every_case(pitbird, sql):
+    write({"pitbird.toml": arms(f"http://127.0.0.1:{free_port()}/v1", "m", extra="retries = 0")})
+    assert "unreachable" in pitbird("run", numbered_cases(200), status=3).out
+    assert sql("SELECT count(*) AS n FROM trials WHERE reason = 'outage'")[0]["n"] > 150
+
+
+def test_retry_after_is_waited_for(pitbird, endpoint):
+    times = []
+
+    def limited(body):
+        times.append(time.monotonic())
+        return echo(body) if len(times) > 1 else error(429, headers={"Retry-After": "1"})
+
+    pitbird("run", numbered_cases(1), "--model", "m", "--base-url", endpoint(limited).url, status=0)
+    assert times[1] - times[0] >= 1
+
+
+def test_keys_go_to_their_own_host_only(pitbird, endpoint, monkeypatch):
+    elsewhere = endpoint()
+    first, second = endpoint(), endpoint()
+    moved = endpoint(lambda _: web.Response(status=307, headers={"Location": f"{elsewhere.url}/chat/completions"}))
+    for name, value in {
+        "ONE": "key-for-first",
+        "MODEL_API_KEY": "general",
+        "OPENAI_API_KEY": "theirs",
+        "OPENAI_ORG_ID": "theirs",
+    }.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Private: theirs")
+    config = arms(first.url, "a", extra='api_key_env = "ONE"\nheaders = {X-Team = "blue"}\nextra_body = {seed = 7}')
+    config += f'[arms.b]\nlike = "a"\nbase_url = "{second.url}"\n' + arms(moved.url, "c", extra='api_key_env = "ONE"')
+    write({"pitbird.toml": config})
+    pitbird("run", numbered_cases(2))
+    assert {(h["Authorization"], h["X-Team"]) for h in first.headers} == {("Bearer key-for-first", "blue")}
+    assert first.bodies[0]["seed"] == 7
+    sent = str([list(headers.items()) for headers in second.headers])
+    assert len(second.headers) == 2
+    assert not any(word in sent for word in ("key-for-first", "general", "theirs", "blue"))
+    assert not elsewhere.bodies
+
+
+def test_missing_usage_is_unknown_and_keeps_its_reservation(pitbird, endpoint, sql):
+    server = endpoint(lambda body: completion(echo(body), usage=None))
+    ran = pitbird(
+        "run",
+        numbered_cases(20, max_tokens=1000),
+        "--model",
+        "m",
+        "--base-url",
+        server.url,
+        "--price",
+        "0/1000",
+        "--budget",
+        5,
+    )
+    assert len(server.bodies) == 5
+    assert sql("SELECT cost_usd, unknown_costs FROM scores") == [{"cost_usd": None, "unknown_costs": 5}]
+    assert "cost unknown for 5 trials" in ran.out
+
+
+@pytest.mark.parametrize(
+    ("reported", "usage"),
+    [
+        ({"prompt_tokens": 100, "completion_tokens": 30, "prompt_tokens_details": {"cached_tokens": 60}}, Usage(100, 30, 60)),
+        ({"prompt_tokens": 100, "completion_tokens": 30, "prompt_cache_hit_tokens": 60}, Usage(100, 30, 60)),
+        ({"input_tokens": 70, "output_tokens": 30, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 10}, Usage(100, 30, 20, 10)),
+        ({"input_tokens": 90, "output_tokens": 30, "cache_creation_input_tokens": 10}, Usage(100, 30, 0, 10)),
+        ({"prompt_tokens": 100, "completion_tokens": 30, "total_tokens": 130, "completion_tokens_details": {"reasoning_tokens": 20}}, Usage(100, 30)),
+        ({"prompt_tokens": 100, "completion_tokens": 30, "total_tokens": 150, "completion_tokens_details": {"reasoning_tokens": 20}}, Usage(100, 50)),
+        ({"prompt_tokens": 100, "completion_tokens": 5, "reasoning_tokens": 20}, Usage(100, 25)),
+        ({"prompt_tokens": 0, "completion_tokens": 0}, None),
+        ({"prompt_tokens": -1, "completion_tokens": 3}, None),
+    ],
+)  # fmt: skip
+def test_each_token_is_counted_once(reported, usage):
+    assert read_usage(reported) == usage
+
+
+def test_prices():
+    assert cost_of(Usage(100, 30, 60), Price(10, 100, cached=1)) == pytest.approx((400 + 60 + 3000) / 1e6)
+    assert cost_of(Usage(300, 0), Price(1, 1, tiers=((200, Price(2, 2)),))) == pytest.approx(600 / 1e6)
+    assert list_price("gpt-4o", "https://api.openai.com/v1").input == 2.5
+    assert list_price("gpt-4o", "https://llm.example.invalid/v1") is None
+
+
+def test_a_rate_limit_that_mentions_tokens_or_billing_is_still_a_rate_limit():
+    assert (
+        classify(429, "Too many tokens per minute. Please check your plan and billing details.").reason
+        == "rate_limited"
+    )
+    assert [retry_after({"retry-after": text}) for text in ("2", "9999", "nan", "soon", "-1")] == [
+        2,
+        60,
+        None,
+        None,
+        None,
+    ]

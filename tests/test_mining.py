@@ -1,0 +1,264 @@
+"""From a repository to cases, and from those to a verdict, a review and routes."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from pitbird.tasks_lib.cases.suite import read_suite
+from pitbird.tasks_lib.config import Config
+from pitbird.tasks_lib.grading.changes import grade_change
+from pitbird.tasks_lib.mining.tags import tags_for
+from pitbird.tasks_lib.records import Reply
+from pitbird.tasks_lib.rules.routes import Entry, routing_table
+from pitbird.tasks_lib.settings import SandboxSettings
+from tests.endpoint import prompt
+from tests.helpers import ROOT, SECRET, Repo, arms, write
+
+SH = "sh {tests}"
+
+
+def fixes(count):
+    """A history in which commit n makes file n say `good`, and brings a test of that."""
+    repo = Repo("repo", {f"f{n}.txt": "bad\n" for n in range(count)})
+    for n in range(count):
+        repo.commit(
+            f"Fix file {n}", {f"f{n}.txt": "good\n", f"tests/test_{n}.sh": f"grep -q good f{n}.txt # hidden-{n}\n"}
+        )
+    return repo
+
+
+def fixing(body, word="good"):
+    n = prompt(body).split("Fix file ")[1].split()[0]
+    return f"```diff\n--- a/f{n}.txt\n+++ b/f{n}.txt\n@@ -1 +1 @@\n-bad\n+{word}\n```"
+
+
+def reasons(mined):
+    return {drop["commit"]: drop["reason"] for drop in mined["dropped"]}
+
+
+def test_commits_are_kept_or_dropped_with_a_reason(pitbird):
+    repo = Repo("repo", {"a.txt": "a\n"})
+    kept = repo.commit(
+        "Edit a\n\nWhy: it was wrong.\n\nSigned-off-by: tests <tests@example.invalid>\nCo-authored-by: tests",
+        {"a.txt": "b\n"},
+    )
+    dropped = {
+        repo.commit("Wide", {f"w{n}": "x\n" for n in range(5)}): "more than 4 files",
+        repo.commit("Picture", {"p.png": b"\0\1"}): "binary",
+        repo.commit("Giant", {"g.txt": "x\n" * 999}): "over 400 lines",
+        repo.commit("Nothing", {}): "no file",
+    }
+    repo.git("checkout", "-qb", "side", kept)
+    side = repo.commit("Side", {"docs/s.md": "s\n"})
+    repo.git("checkout", "-q", "main")
+    repo.git("merge", "-q", "--no-ff", "side", "-m", "Merge")
+    dropped |= {repo.git("rev-parse", "HEAD").strip(): "merge", repo.git("rev-parse", f"{kept}~").strip(): "root"}
+    mined = pitbird("mine", "repo", "--out", "cases", "--json").json
+    assert {name[:10] for name in mined["kept"]} == {kept[:10], side[:10]}
+    assert all(words in reasons(mined)[commit] for commit, words in dropped.items())
+    folder = next(Path("cases").glob(f"{kept[:10]}*"))
+    assert sorted(path.name for path in folder.iterdir()) == ["case.json", "prompt.txt", "reference.diff"]
+    assert (folder / "prompt.txt").read_text() == "Edit a\n\nWhy: it was wrong.\n"
+    assert pitbird("mine", "repo", "--out", "docs", "--path", "docs/**", "--json").json["kept"][0][:10] == side[:10]
+    assert "no commit is in range" in pitbird("mine", "repo", "--out", "none", "--since", "2090-01-01", status=2).err
+    assert "2026-01-31" in pitbird("mine", "repo", "--out", "none", "--since", "01/02/2024", status=2).err
+    assert "git clone" in pitbird("mine", "absent", "--out", "none", status=2).err
+
+
+def test_mining_again_adds_cases_and_keeps_edits(pitbird):
+    fixes(4)
+    (first,) = pitbird("mine", "repo", "--out", "cases", "--count", 1, "--json").json["kept"]
+    write({f"cases/{first}/prompt.txt": "Edited"})
+    assert len(pitbird("mine", "repo", "--out", "cases", "--count", 3, "--json").json["kept"]) == 2
+    assert Path("cases", first, "prompt.txt").read_text() == "Edited"
+
+
+def test_only_commits_whose_tests_are_an_oracle_are_kept(pitbird):
+    repo = fixes(1)
+    expected = {
+        repo.commit("Vacuous", {"v.txt": "x\n", "tests/test_v.sh": "true\n"}): "pass without the change",
+        repo.commit("Broken", {"b.txt": "x\n", "tests/test_b.sh": "false\n"}): "fail on the commit",
+        repo.commit("Flaky", {"k.txt": "x\n", "tests/test_k.sh": "test -f k.txt && mkdir once\n"}): "flaky",
+        repo.commit("Hangs", {"h.txt": "x\n", "tests/test_h.sh": "test -f h.txt || sleep 99\n"}): "hang",
+        repo.commit("Untested", {"u.txt": "x\n"}): "brings no test",
+    }
+    write({"pitbird.toml": "[sandbox]\ntimeout = 3"})
+    mined = pitbird("mine", "repo", "--out", "cases", "--test", SH, "--json").json
+    assert [name[11:] for name in mined["kept"]] == ["fix-file-0"]
+    assert all(words in reasons(mined)[commit] for commit, words in expected.items())
+    for cached in Path(".pitbird/mining").rglob(f"{next(iter(expected))}.json"):
+        cached.write_text('{"dropped": "from the cache"}')
+    again = pitbird("mine", "repo", "--out", "more", "--test", SH, "--untested", "--json").json
+    assert "from the cache" in reasons(again).values()
+    assert [json.loads(Path("more", name, "case.json").read_text())["kind"] for name in again["kept"]] == [
+        "untested",
+        "tested",
+    ]
+
+
+def test_when_nothing_validates_the_cause_is_named(pitbird):
+    fixes(2)
+    assert (
+        "nosuchrunner is not visible"
+        in pitbird("mine", "repo", "--out", "cases", "--test", "nosuchrunner {tests}", status=2).err
+    )
+    assert "Try {tests}" in pitbird("mine", "repo", "--out", "cases", "--test", "true", status=2).err
+    assert (
+        len(
+            pitbird(
+                "mine",
+                "repo",
+                "--out",
+                "cases",
+                "--test",
+                "sh ready {tests}",
+                "--setup",
+                "echo 'sh $1' > ready",
+                "--json",
+            ).json["kept"]
+        )
+        == 2
+    )
+
+
+def test_a_suite_is_mined_once_graded_by_hidden_tests_and_routed(pitbird, endpoint, sql):
+    repo = fixes(6)
+    server = endpoint(lambda body: fixing(body, "worse" if body["model"] == "bad" else "good"))
+    priced = "".join(
+        arms(server.url, name, extra=f"price = {{input = {p}, output = {p}}}")
+        for name, p in (("now", 9), ("cheap", 2), ("bad", 1))
+    )
+    write(
+        {
+            "pitbird.toml": priced
+            + f'[suites.h]\ncases = "cases"\nmine = {{repo = "repo", test = "{SH}", stability_runs = 1}}\nrepeats = 1'
+        }
+    )
+    verdicts = pitbird("run", "h", "--json", status=1).json["verdicts"]
+    assert [(verdict["arm"], verdict["result"]) for verdict in verdicts] == [("cheap", "promote"), ("bad", "reject")]
+    assert not any(word in prompt(body) for body in server.bodies for word in ("hidden-", "good", "test_"))
+    assert sql("SELECT DISTINCT reason FROM failures") == [{"reason": "tests_failed"}]
+    assert sql("SELECT tag, cases, passed FROM tag_scores WHERE arm = 'cheap'") == [
+        {"tag": "bugfix-with-test", "cases": 6, "passed": 6}
+    ]
+    routes = {route["tag"]: route for route in pitbird("routes", "--json").json}
+    assert (routes["bugfix-with-test"]["arm"], routes["mechanical"]["arm"]) == ("cheap", "now")
+    assert "--tag mechanical" in routes["mechanical"]["why"]
+    assert "| bugfix-with-test | cheap | 6 |" in pitbird("routes", "--format", "markdown").out
+    assert {"bugfix-with-test": ["pitbird-baseline"]} in yaml.safe_load(pitbird("routes", "--format", "litellm").out)[
+        "router_settings"
+    ]["fallbacks"]
+    repo.commit("Fix file 9", {"f9.txt": "good\n", "tests/test_9.sh": "grep -q good f9.txt\n"})
+    assert pitbird("run", "h", "--dry-run", "--json").json["cases"] == 6
+    case = sql("SELECT case_id FROM failures")[0]["case_id"]
+    pitbird("keep", case, "--critical")
+    assert "critical case" in pitbird("run", "cases/regressions", "--arm", "bad", "--repeats", 1, status=1).out
+
+
+def test_untested_cases_wait_for_a_review_which_can_reject(pitbird, endpoint, sql):
+    fixes(12)
+    ran = pitbird(
+        "run", "repo", "--model", "a", "--model", "b", "--base-url", endpoint(fixing).url, "--repeats", 1, status=3
+    )
+    assert "pitbird review" in ran.out
+    assert "reference" in pitbird("review", typed="f\nwhat\nf\nf\n", status=3).out
+    pitbird("review", typed="f\n" * 5 + "e\nr\n", status=0)
+    assert len(sql("FROM reviews")) == 10
+    assert "dropped error handling" in pitbird("review", "--again", typed="e\n", status=1).out
+    assert sql("SELECT result FROM verdicts") == [{"result": "reject"}]
+    pitbird("regrade", status=1)
+
+
+def test_a_secret_in_history_never_reaches_the_endpoint(pitbird, endpoint):
+    repo = Repo("repo", {"conf.py": f'TOKEN = "{SECRET}"\nA = 1\n', "a.txt": "a\n"})
+    repo.commit("Edit beside it", {"conf.py": f'TOKEN = "{SECRET}"\nA = 2\n'})
+    repo.commit("Add one", {"b.txt": 'password = "tr0ub4dor-x9q"\n'})
+    repo.commit(f"Use {SECRET}", {"a.txt": "b\n"})
+    repo.commit("Harmless", {"a.txt": "c\n"})
+    mined = pitbird("mine", "repo", "--out", "cases")
+    assert "3 dropped: it would expose a secret" in mined.out
+    assert "conf.py, line 1" in mined.out
+    server = endpoint(lambda body: "no")
+    pitbird("run", "cases", "--model", "m", "--base-url", server.url)
+    assert len(server.bodies) == 3
+    assert SECRET not in mined.out + str(server.bodies)
+    write({"pitbird.toml": '[secrets]\nallow = ["conf.py"]'})
+    assert len(pitbird("mine", "repo", "--out", "allowed", "--json").json["kept"]) == 2
+
+
+def test_a_case_whose_reference_fails_here_stops_the_run_before_it_spends(pitbird, endpoint):
+    fixes(1)
+    pitbird("mine", "repo", "--out", "cases", "--test", SH)
+    about = next(Path("cases").rglob("case.json"))
+    about.write_text(about.read_text().replace("sh {tests}", "gone {tests}"))
+    server = endpoint()
+    assert (
+        "its own reference fails here"
+        in pitbird("run", "cases", "--model", "m", "--base-url", server.url, status=2).err
+    )
+    assert not server.bodies
+
+
+def test_a_written_case_hides_its_check_and_refuses_a_secret(pitbird, endpoint):
+    write(
+        {
+            "c/one/prompt.txt": "\ufeffFix file 0\r\n",
+            "c/one/fixture/f0.txt": "bad\n",
+            "c/one/check.sh": "#!/bin/sh\r\ngrep -q good f0.txt\r\n",
+        }
+    )
+    server = endpoint(fixing)
+    assert "3 of 3" in pitbird("run", "c", "--model", "m", "--base-url", server.url, status=0).out
+    assert "grep" not in str(server.bodies)
+    write({"c/one/fixture/.env": f"\nTOKEN={SECRET}\n"})
+    assert ".env, line 2" in pitbird("run", "c", "--model", "m", "--base-url", server.url, status=2).err
+
+
+def test_each_starter_case_fails_on_its_fixture_and_passes_on_its_solution():
+    cases = read_suite(ROOT / "examples/canary", Config(Path.cwd()), None)
+    assert len(cases) == 20
+    idle = "--- /dev/null\n+++ b/NOTES\n@@ -0,0 +1 @@\n+looked at it\n"
+    for case in cases:
+        grades = [grade_change(case.code, Reply(reply), SandboxSettings()) for reply in (idle, case.code.reference)]
+        assert (case.id, grades[0].reason, grades[1].outcome) == (case.id, "check_failed", "pass")
+
+
+@pytest.mark.parametrize(
+    ("message", "files", "tested", "size", "sensitive", "tags"),
+    [
+        ("Fix typo", ["a.py"], False, 1, None, ("mechanical",)),
+        ("Fix crash", ["src/auth/user.py"], True, 1, None, ("bugfix-with-test", "sensitive")),
+        ("Add export", ["author.py"], False, 99_999, None, ("feature-without-tests", "long-context")),
+        ("Add export", ["core/pay.py"], True, 1, ["core"], ("feature-with-test", "sensitive")),
+    ],
+)
+def test_tags(message, files, tested, size, sensitive, tags):
+    assert tags_for(message, files, tested, size, sensitive) == tags
+
+
+def test_each_kind_of_work_has_its_own_policy():
+    tags = ("mechanical", "bugfix-with-test", "feature-without-tests", "sensitive", "long-context")
+
+    def arm(cost, failing):
+        return [
+            Entry(f"{tag}{n}", [tag], 1, int(f"{tag}{n}" not in failing), 0, cost) for tag in tags for n in range(5)
+        ]
+
+    hard = {"long-context0", "mechanical0", "mechanical1", "sensitive0"}
+    entries = {
+        "now": arm(5, hard),
+        "cheap": arm(1, hard - {"long-context0"} | {"bugfix-with-test0"}),
+        "strong": arm(9, {"long-context0"}),
+        "held": arm(0.1, ()),
+        "unpriced": arm(None, hard),
+    }
+    table = routing_table(entries, "now", {"cheap", "strong", "unpriced"}, True)
+    assert [(route.arm, route.review) for route in table] == [
+        ("cheap", False),
+        ("now", False),
+        ("strong", False),
+        ("strong", True),
+        ("cheap", False),
+    ]
