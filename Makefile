@@ -53,7 +53,7 @@ $(UV):
 
 .tools/litellm/ready: | $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) .tools/litellm
-	$(UV) pip install --quiet --python .tools/litellm 'litellm[proxy]'
+	$(UV) pip install --quiet --compile-bytecode --python .tools/litellm 'litellm[proxy]'
 	touch $@
 
 .tools/promptfoo/ready:
@@ -63,5 +63,7 @@ $(UV):
 
 .tools/peers/ready: | $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) .tools/peers
-	$(UV) pip install --quiet --python .tools/peers inspect-ai openai homefield pytest
+	$(UV) pip install --quiet --compile-bytecode --python .tools/peers inspect-ai openai homefield
+	$(UV) venv --quiet --clear --python $(PYTHON) .tools/pytest
+	$(UV) pip install --quiet --compile-bytecode --python .tools/pytest pytest
 	touch $@

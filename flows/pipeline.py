@@ -1,5 +1,6 @@
 """The pipeline: cases, plan, trials, expectations, verdict, DuckDB."""
 
+import gc
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
@@ -27,6 +28,7 @@ from pitbird.warehouse.runs import Run
 from pitbird.warehouse.summary import summarize
 from pitbird.warehouse.verdicts import judge
 
+LARGE_RUN = 30_000
 SCORE_COLUMNS = (
     "arm",
     "model",
@@ -85,10 +87,21 @@ def notify(run: Run, verdicts: Sequence[Verdict]) -> None:
 
 
 def carry_out(run: Run, config: Config) -> list[Verdict]:
-    with run.locked(), run.journal() as journal:
-        run_trials(run, journal, config)
-        collect_rows(run, journal)
+    """A large run has memory to save and time to spare, so its steps do not overlap with the checker's process."""
+    large = sum(run.plan.planned.values()) > LARGE_RUN
+    if large:
+        checker.stop()
+    with run.locked():
+        with run.journal() as journal:
+            run_trials(run, journal, config)
+            collect_rows(run, journal)
+        if large:
+            run.cases.clear()  # the runner may still hold the same dict
+            del run.cases
+            gc.collect()
         checked = check_expectations(run)
+        if large:
+            checker.stop()
         verdicts = decide(run, store.DRAFT)
         store.publish(run, checked, verdicts)
     load(run)
@@ -140,7 +153,7 @@ def final_state(verdicts: Sequence[Verdict]) -> State[Any]:
     return (Failed if result == "drifted" else Completed)(name=result.capitalize(), message=message)
 
 
-@flow(name="pitbird", validate_parameters=False)
+@flow(name="pitbird", flow_run_name="{run_id}", validate_parameters=False)
 def pitbird(root: Path, run_id: str, request: Request | None = None) -> State[Any]:
     """Try every case on every arm, check and store the rows, and give a verdict.
 

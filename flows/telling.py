@@ -5,8 +5,10 @@ import logging
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import cast
 
-from prefect import artifacts, get_client, get_run_logger
+from prefect import artifacts, get_run_logger
+from prefect.context import FlowRunContext, get_run_context
 from prefect.runtime import flow_run
 
 from pitbird.tasks_lib.records import Json
@@ -37,8 +39,10 @@ def optional() -> Iterator[None]:
 def label(name: str, tags: Sequence[str]) -> None:
     """Set on the run and not through `prefect.tags`, which would cost each task a request for a concurrency slot."""
     logging.getLogger("prefect.task_runs").addFilter(not_a_routine_ending)
-    with optional(), get_client(sync_client=True) as client:
-        client.update_flow_run(flow_run.id, name=plain(name)[:200], tags=sorted({*flow_run.tags, *map(plain, tags)}))
+    with optional():
+        cast(FlowRunContext, get_run_context()).client.update_flow_run(
+            flow_run.id, name=plain(name)[:200], tags=sorted({*flow_run.tags, *map(plain, tags)})
+        )
 
 
 def attach(suite: str, markdown: str, tables: dict[str, list[Json]]) -> None:

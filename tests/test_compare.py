@@ -37,7 +37,7 @@ def test_the_interval_is_the_padded_t_interval():
         (".", ".", {}, "promote", "smoke test"),
         ("x" * 25 + "." * 5, "x" * 25 + "." * 5, {}, "hold", "tells nothing"),
         ("HHHH" + "." * 96, "xxxx" + "." * 96, {}, "hold", "hard-fails as 'empty' on 4"),
-        ("HHH" + "." * 97, "xxx" + "." * 97, {}, "promote", "points"),
+        ("HHH" + "." * 97, "xxx" + "." * 97, {}, "promote", "level with the baseline"),
         ("." * 30, "." * 30, {"to_review": 10, "marks": ["fine"] * 9}, "hold", "pitbird review"),
         (
             "." * 30,

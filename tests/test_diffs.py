@@ -197,8 +197,10 @@ def test_tests_import_the_workspace_and_not_an_editable_install(tmp_path):
     repo.commit("Fix", {"src/calc.py": FIXED, "test_calc.py": TEST.format("1, 2", 3)})
     assert os.system(f"{sys.executable} -m venv --without-pip {repo.path}/.venv") == 0
     (next(repo.path.glob(".venv/lib/*/site-packages")) / "editable.pth").write_text(str(repo.path / "src"))
-    code = code_of(repo, tests=("test_calc.py",), test="python -m unittest {tests}")
-    assert judged(code, code.reference)[0] == "pass"
+    assert os.system(f"{sys.executable} -m venv --without-pip {tmp_path}/elsewhere") == 0
+    for python in (f"{tmp_path}/elsewhere/bin/python", ".venv/bin/python", "python"):
+        code = code_of(repo, tests=("test_calc.py",), test=f"{python} -m unittest {{tests}}")
+        assert judged(code, code.reference)[0] == "pass"
     assert judged(code, repo.diff({"src/calc.py": BROKEN + "# no fix\n"}))[:2] == ("soft_fail", "tests_failed")
     assert Path(repo.path, "src/calc.py").read_text() == FIXED
 

@@ -1,6 +1,7 @@
 """From a repository to cases, and from those to a verdict, a review and routes."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from pitbird.tasks_lib.records import Reply
 from pitbird.tasks_lib.rules.routes import Entry, routing_table
 from pitbird.tasks_lib.settings import SandboxSettings
 from tests.endpoint import prompt
-from tests.helpers import ROOT, SECRET, Repo, arms, write
+from tests.helpers import BIN, ROOT, SECRET, Repo, arms, write
 
 SH = "sh {tests}"
 
@@ -96,6 +97,34 @@ def test_only_commits_whose_tests_are_an_oracle_are_kept(pitbird):
         "untested",
         "tested",
     ]
+
+
+@pytest.mark.parametrize(
+    "runner", ["python -m pytest", "pytest", "true && pytest"], ids=["forked", "forked script", "plain"]
+)
+def test_pytest_gives_the_same_findings_whether_it_is_forked_or_not(pitbird, monkeypatch, runner):
+    monkeypatch.setenv("PATH", f"{BIN}:{os.environ['PATH']}")
+    monkeypatch.setattr("pitbird.tasks_lib.mining.turns.SLOWER", 2)
+    repo = Repo("repo", {"src/lib.py": "N = 0\n"})
+    tests = {
+        "kept": "assert lib.N == 1",
+        "pass without": "assert lib.N",
+        "fail on the commit": "assert not lib.N",
+        "flaky": "assert lib.N == 4; open('once', 'x').close()",
+        "hang": "while lib.N < 5: pass",
+    }
+    commits = {
+        words: repo.commit(
+            words, {"src/lib.py": f"N = {n}\n", f"tests/test_{n}.py": f"import lib\ndef test():\n    {body}\n"}
+        )
+        for n, (words, body) in enumerate(tests.items(), 1)
+    }
+    command = f"{runner} -q --disable-plugin-autoload {{tests}}"
+    mined = pitbird("mine", "repo", "--out", "cases", "--test", command, "--stability-runs", 2, "--json").json
+    assert all(words in reasons(mined).get(commit, "kept") for words, commit in commits.items())
+    (case,) = read_suite(Path("cases"), Config(Path.cwd()), None)
+    assert case.code.proof.passed == 1
+    assert grade_change(case.code, Reply(case.code.reference), SandboxSettings()).outcome == "pass"
 
 
 def test_when_nothing_validates_the_cause_is_named(pitbird):
@@ -236,6 +265,20 @@ def test_each_starter_case_fails_on_its_fixture_and_passes_on_its_solution():
 )
 def test_tags(message, files, tested, size, sensitive, tags):
     assert tags_for(message, files, tested, size, sensitive) == tags
+
+
+def test_a_baselines_outage_does_not_make_a_candidate_the_strongest():
+    ours, theirs = (
+        [Entry(f"c{n}", ["sensitive"], 1, int(n >= lost), int(n < lost)) for n in range(30)] for lost in (0, 1)
+    )
+    assert routing_table({"now": theirs, "new": ours}, "now", {"new"}, False)[0].arm == "now"
+
+
+def test_a_clone_without_its_files_is_refused_with_the_fix(pitbird):
+    repo = fixes(2)
+    repo.git("config", "uploadpack.allowFilter", "true")
+    repo.git("clone", "-q", "--filter=blob:none", f"file://{repo.path}", "../partial")
+    assert "full clone" in pitbird("mine", "partial", "--out", "cases", status=2).err
 
 
 def test_each_kind_of_work_has_its_own_policy():

@@ -41,6 +41,7 @@ SAVED = {
     "lines.json": JSONL,
     "plain.csv": CSV,
     "excel.csv": "\ufeff" + CSV.replace("\n", "\r\n"),
+    "spaced.csv": CSV.replace("b,#2,,x,TRUE", "b, #2, , x, TRUE"),
     "utf16.csv": CSV.encode("utf-16"),
     "titled.csv": "My cases\n\n" + CSV + ",,,,\n\n",
     "semicolons.csv": 'ID; Prompt ;Expected;Required;Critical\n007;"Café, or ""tea""?\nSay; now";1.0;;\nb;#2;;x;yes\n',
@@ -117,6 +118,7 @@ def test_a_secret_is_refused_by_place_and_can_be_allowed():
     [
         ({"expected": "a\nb"}, Reply(" a\r\nb\n"), ""),
         ({"expected": "a"}, Reply("A"), "wrong_answer"),
+        ({"required": "IS\xa0NULL"}, Reply("x is null"), ""),
         ({"expected": 0}, Reply("0"), ""),
         ({"required": "STRASSE"}, Reply("die Straße"), ""),
         ({"forbidden": ["no"]}, Reply("NO"), "forbidden_phrase"),

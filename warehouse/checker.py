@@ -63,6 +63,13 @@ def start() -> subprocess.Popen[bytes]:
     return _processes[0]
 
 
+def stop() -> None:
+    with _turn:
+        while _processes:
+            with _processes.pop() as process:
+                process.kill()
+
+
 def check(db: "Connection") -> list[Checked]:
     """The expectations, on whatever runs this connection holds."""
     from pitbird.tasks_lib.scratch import scratch
@@ -70,7 +77,7 @@ def check(db: "Connection") -> list[Checked]:
 
     with scratch() as folder, _turn:
         for name, query in FRAMES.items():
-            db.execute(f"COPY ({query}) TO {literal(folder / f'{name}.parquet')}")
+            db.execute(f"COPY ({query}) TO {literal(folder / f'{name}.csv')}")
         process = start()
         assert process.stdin
         assert process.stdout

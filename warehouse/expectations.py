@@ -15,6 +15,7 @@ from pitbird.tasks_lib.records import OUTCOMES
 from pitbird.warehouse.checker import Checked
 
 MAX_TRIAL_USD = 10_000
+TEXT = ("run_id", "arm", "case_id", "outcome", "cli_version")
 SHOWN = {"trials": ["run_id", "arm", "case_id", "repeat"], "arms": ["run_id", "arm", "stored", "planned"]}
 
 
@@ -69,11 +70,13 @@ class Suite:
             self.suites[frame].add_expectation(expectation)
 
     def check(self, folder: Path) -> list[Checked]:
-        import duckdb
+        import pandas
 
         found: dict[str, Checked] = {}
         for frame in ("arms", "trials"):
-            data = duckdb.read_parquet(str(folder / f"{frame}.parquet")).df()
+            data = pandas.read_csv(
+                folder / f"{frame}.csv", dtype=dict.fromkeys(TEXT, "str"), keep_default_na=False, na_values=[""]
+            )
             batch = self.batches[frame].get_batch({"dataframe": data})
             outcome = batch.validate(self.suites[frame], result_format="BOOLEAN_ONLY")
             for result in outcome.results:
@@ -99,6 +102,7 @@ def main() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
+    sys.modules["sqlalchemy"] = None  # type: ignore[assignment]  # optional to GX, slow to import, and here for Prefect
     gc.disable()
     suite = Suite()
     gc.freeze()

@@ -39,6 +39,7 @@ class Journal:
 
     def __exit__(self, *_: object) -> None:
         self._reader.close()
+        self.ledger.trials.clear()
         if self._writer is not None:
             os.fsync(self._writer)
             os.close(self._writer)

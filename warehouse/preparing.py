@@ -15,6 +15,7 @@ from pitbird.tasks_lib.project import make_home
 from pitbird.tasks_lib.records import Json
 from pitbird.tasks_lib.report.progress import mining_progress
 from pitbird.tasks_lib.runner.ledger import Graded, Ledger
+from pitbird.tasks_lib.secrets import scanner
 from pitbird.warehouse.runs import Run
 from pitbird.warehouse.sheets import read_sheet
 
@@ -24,6 +25,7 @@ RETEST_REPEATS = 2
 def new_run(run_id: str, request: Request, config: Config) -> Run:
     plan, cases = make_plan(run_id, request, config, read_sheet)
     check_affordable(plan, cases)
+    scanner.cache_clear()  # its rules are large, and its work is done
     return Run.create(config.home, plan, cases)
 
 

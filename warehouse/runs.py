@@ -99,8 +99,12 @@ class Run:
 
 
 def find_run(home: Path, name: str | None = None) -> Run:
-    """By its id or a part that only one id has; by default, the latest."""
+    """By its id, as the latest of a suite, or by a part that only one id has. By default, the latest."""
     ids = sorted(path.name for path in (home / "runs").iterdir()) if (home / "runs").is_dir() else []
+    if name and name not in ids:
+        ours = (Run(home, run_id) for run_id in reversed(ids) if STARTED_BY_A_USER.fullmatch(run_id))
+        if latest := next((run for run in ours if run.exists and run.plan.suite == name), None):
+            return latest
     if name:
         ids = [name] if name in ids else [run_id for run_id in ids if name in run_id]
     ids = [run_id for run_id in ids if STARTED_BY_A_USER.fullmatch(run_id)] or ids

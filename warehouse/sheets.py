@@ -38,7 +38,7 @@ def read_sheet(path: Path) -> Cells:
         while at < len(lines) and not lines[at]:
             at += 1
         text = [cell or "" for cell in row]
-        if any(cell.strip() for cell in text):
-            cells.append((at + 1, text))
+        if any(trimmed := [cell.strip() for cell in text]):
+            cells.append((at + 1, trimmed))
         at += 1 + sum(cell.count("\n") for cell in text)
     return cells

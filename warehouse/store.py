@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+import duckdb
 import msgspec
 
 from pitbird.tasks_lib.errors import FailedExpectationsError
@@ -30,6 +31,7 @@ def draft(
     adapted: Mapping[str, Iterable[str]] = {},
 ) -> None:
     """`db` is an empty `history.in_memory()`, from which the columns' types are taken."""
+    db.execute("SET threads = 1")  # so that rows stream through; more threads would hold the whole table
     for table, records in zip(LARGE, (trials, cases), strict=True):
         _write_parquet(db, table, records, run.folder / f"{DRAFT}{table}.parquet")
     plan = run.plan
@@ -67,7 +69,9 @@ def _write_parquet(db: Connection, table: str, records: Iterable[object], path: 
             f"format = 'newline_delimited', hive_partitioning = false, maximum_object_size = {longest + (1 << 20)}"
         )
         source = f"FROM read_json({history.files([lines])}, columns = {{{columns}}}, {options})"
-        db.execute(f"COPY ({source}) TO {history.literal(path)} (COMPRESSION zstd, ROW_GROUP_SIZE 20480)")
+        db.execute(f"COPY ({source}) TO {history.literal(path)} (COMPRESSION zstd, ROW_GROUP_SIZE 10240)")
+    except duckdb.IOException as error:
+        raise OSError(str(error)) from None
     finally:
         lines.unlink(missing_ok=True)
 

@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` and `sql` start at once."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -30,6 +31,7 @@ def build() -> App:
         name="pitbird",
         help="Is this model safe to route traffic to, and has ours got worse?",
         default_parameter=Parameter(negative=()),
+        group_commands=Group("More", sort_key=len(COMMANDS)),
         result_action="return_value",
         help_format="plaintext",
     )
@@ -77,6 +79,8 @@ def _explain(error: BaseException) -> int:
 def main() -> NoReturn:
     from pitbird.flows.server import NO_TELEMETRY
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     os.environ.update(NO_TELEMETRY)
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "1")

@@ -90,10 +90,14 @@ def import_(results: Path, /, *, suite: str, arm: str | None = None, json: AsJso
 
 
 def suite_page(suite: str) -> dict[str, Any] | None:
+    from pitbird.warehouse.history import open_history, rows
     from pitbird.warehouse.pages import drift_page
 
-    watched, arms = _watched(project(), suite)
-    return drift_page(suite, watched, arms) if watched else None
+    config = project()
+    with open_history(config.home) as db:
+        if not rows(db, "FROM runs WHERE suite = $suite AND rule = 'drift' LIMIT 1", suite=suite):
+            return None
+    return drift_page(suite, *_watched(config, suite))
 
 
 def _watched(config: "Config", suite: str) -> tuple[dict[str, "Watch"], list[str]]:

@@ -121,7 +121,6 @@ def routes(
         table = verdicts.routes(db, plan) if plan.rule == "compare" else []
     if not table:
         raise PitbirdError(stored.id, "it is no comparison of tagged cases", "Mine the cases, or give them `tags`.")
-    rows = text.route_table(msgspec.to_builtins(table))
     if json or format == "json":
         print_json(table)
     elif format == "litellm":
@@ -130,9 +129,9 @@ def routes(
             end="",
         )
     elif format == "markdown":
-        print(markdown.table(rows))
+        print(markdown.table(text.route_table(msgspec.to_builtins(table))))
     else:
-        console().print(terminal.table(rows, left=(0, 1, 3)))
+        terminal.print_routes(console(), msgspec.to_builtins(table))
 
 
 def keep(

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from pitbird.warehouse.runs import Run
 
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
-RunName = Annotated[str | None, Parameter(help="A run's id, or a part of it. By default, the latest run.")]
+RunName = Annotated[
+    str | None, Parameter(help="A run's id or a part of it, or a suite for its latest run. By default, the latest run.")
+]
 STATUS = {"promote": 0, "steady": 0, "warming up": 0, "hold": 3, "inconclusive": 3, "reject": 1, "drifted": 1}
 
 

@@ -83,9 +83,8 @@ def tell_story(folder: Path, console: Console) -> None:
     report = os.path.relpath(write_report(run, config.root / "report.html"))
     terminal.line(console, f"\nThe report: {report}", "bold")
     terminal.line(console, f"Look around: cd {shlex.quote(str(folder))} && pitbird routes")
-    terminal.line(
-        console, "Next, in your own repository: pitbird init --model CURRENT --model CANDIDATE --base-url URL", "bold"
-    )
+    terminal.line(console, "Next, in your own repository:")
+    terminal.line(console, "pitbird init --model CURRENT --model CANDIDATE --base-url URL", "bold", indent=2)
 
 
 def _set_up(folder: Path, url: str) -> Config:

@@ -19,9 +19,9 @@ class Breaker:
         """After a few failures in a row; or, for one that hangs, a few calls far slower than it has ever been."""
         if self._failures >= FAILURES:
             return True
-        if len(self._waiting) < FAILURES or not self._latencies:
+        if len(self._waiting) < FAILURES:
             return False
-        overdue = time.monotonic() - max(SILENT_SECONDS, 3 * max(self._latencies))
+        overdue = time.monotonic() - max(SILENT_SECONDS, 3 * max(self._latencies, default=SILENT_SECONDS))
         return self._answered < overdue and sum(sent < overdue for sent in self._waiting.values()) >= FAILURES
 
     def admit(self) -> object | None:
@@ -35,7 +35,10 @@ class Breaker:
 
     def report(self, ticket: object, answered: bool) -> None:
         now, sent = time.monotonic(), self._waiting.pop(ticket)
-        self._failures = 0 if answered else self._failures + 1
+        hung = (
+            self._answered < sent < now - SILENT_SECONDS
+        )  # one such wait is enough; callers should not sit through three
+        self._failures = 0 if answered else self._failures + (FAILURES if hung else 1)
         if answered:
             self._answered = now
             self._latencies.append(now - sent)

@@ -1,6 +1,8 @@
 """Stands between an agent and its endpoint for one trial: it holds the real key, meters usage and enforces limits."""
 
+import os
 import secrets
+import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -154,10 +156,13 @@ async def relay_for(arm: Arm, socket: Path) -> AsyncIterator[Relay]:
         app.router.add_route("*", "/{path:.*}", relay.handle)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
         await runner.setup()
+        folder = os.open(socket.parent, os.O_RDONLY)
         try:
             await web.TCPSite(runner, "127.0.0.1", 0).start()
             relay.door = Door(runner.addresses[0][1], socket)
-            await web.UnixSite(runner, socket).start()
+            if sys.platform == "linux":  # for bubblewrap; named through its folder, as a socket's path must be short
+                await web.UnixSite(runner, f"/proc/self/fd/{folder}/{socket.name}").start()
             yield relay
         finally:
             await runner.cleanup()
+            os.close(folder)

@@ -44,7 +44,7 @@ class Line(NamedTuple):
 
 
 def read_results(path: Path, cells: Cells) -> list[Line]:
-    table = _in_order(path, [(number, [cell.strip() for cell in row]) for number, row in cells])
+    table = _in_order(path, [(number, [" ".join(cell.split()) for cell in row]) for number, row in cells])
     if not table:
         raise PitbirdError(path, "there are no results here", ORDER)
     to_day = cache(_day_reader(path, [(number, row[0]) for number, row in table]))
@@ -140,7 +140,7 @@ def _cost(text: str, place: str) -> float | None:
     if text.lower() in UNKNOWN:
         return None
     amount = re.sub(r"(?i)usd|us\$|[$\s]", "", text)
-    if not re.fullmatch(r"[0-9]*[.,]?[0-9]+([eE]-?[0-9]{1,2})?", amount):
+    if not re.fullmatch(r"[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]{1,2})?", amount):
         raise PitbirdError(
             place, f"the cost {text!r} is not an amount in dollars", "Write it as 0.12, or leave it empty."
         )

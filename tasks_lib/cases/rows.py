@@ -115,7 +115,7 @@ def sheet_rows(path: Path, cells: Cells, anchors: Collection[str]) -> Iterator[R
         place = f"{path}, line {line}"
         if [field_name(cell) for cell in row] == header:
             continue
-        if any(cell.strip() and not name for name, cell in list(zip(header, row, strict=True))[numbered:]):
+        if any(cell and not name for name, cell in list(zip(header, row, strict=True))[numbered:]):
             yield (
                 place,
                 PitbirdError(
@@ -123,4 +123,4 @@ def sheet_rows(path: Path, cells: Cells, anchors: Collection[str]) -> Iterator[R
                 ),
             )
         else:
-            yield place, {name: cell for name, cell in zip(header, row, strict=True) if name and cell.strip()}
+            yield place, {name: cell for name, cell in zip(header, row, strict=True) if name and cell}

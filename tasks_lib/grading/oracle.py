@@ -1,5 +1,6 @@
 """Running a case's tests or check script on the files in a workspace."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -11,6 +12,7 @@ from pitbird.tasks_lib.settings import SandboxSettings
 from pitbird.tasks_lib.workspace import Workspace
 
 SETUP_SECONDS = 900
+INSTALLED = (".venv", "venv", "node_modules")
 
 
 class SetupError(Exception):
@@ -20,9 +22,9 @@ class SetupError(Exception):
 def prepare(space: Workspace, code: Code, tree: str, sandbox: SandboxSettings) -> None:
     """Check out a tree that no model has touched and run the set-up command, which alone may use the network."""
     space.check_out(tree)
-    modules = Path(code.repo) / "node_modules" if code.repo else None
-    if modules and modules.is_dir() and not code.setup and not (space.tree / "node_modules").exists():
-        (space.tree / "node_modules").symlink_to(modules.resolve())
+    for name in INSTALLED if code.repo and not code.setup else ():
+        if Path(code.repo or "", name).is_dir() and not os.path.lexists(space.tree / name):
+            (space.tree / name).symlink_to(Path(code.repo or "", name))
     if code.setup:
         job = Job(("sh", "-c", code.setup), space, repo=code.repo, network=True, timeout=SETUP_SECONDS)
         ran = run_confined(job, sandbox)
@@ -37,6 +39,9 @@ def run_oracle(space: Workspace, code: Code, sandbox: SandboxSettings, timeout: 
         shebang = re.match(r"#! *(.+)", code.check)
         argv = (*(shebang[1].split() if shebang else ("bash",)), str(script))
         return run_confined(Job(argv, space, repo=code.repo, read=(script,), timeout=timeout), sandbox)
+    return run_confined(Job(("sh", "-c", command_line(code)), space, repo=code.repo, timeout=timeout), sandbox)
+
+
+def command_line(code: Code) -> str:
     tests = shlex.join(f"./{path}" if path.startswith("-") else path for path in runnable(code.tests))
-    argv = ("sh", "-c", (code.test or "").replace("{tests}", tests))
-    return run_confined(Job(argv, space, repo=code.repo, timeout=timeout), sandbox)
+    return (code.test or "").replace("{tests}", tests)

@@ -66,7 +66,8 @@ def _loops(text: str) -> bool:
 
 
 def _same_text(text: str) -> str:
-    return unicodedata.normalize("NFC", text.replace("\r\n", "\n"))
+    """Less what nobody can see: line endings, no-break spaces, and how accents are encoded."""
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\xa0", " ").replace("\u202f", " "))
 
 
 def _failed_checks(checks: Checks, reply: Reply) -> Iterator[tuple[str, str]]:

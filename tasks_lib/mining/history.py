@@ -12,8 +12,9 @@ import git
 
 from pitbird.tasks_lib.errors import PitbirdError
 from pitbird.tasks_lib.settings import MineSettings
-from pitbird.tasks_lib.workspace import FILE_MODES, Store
+from pitbird.tasks_lib.workspace import FILE_MODES, GitError, Store
 
+DIFF_OPTIONS = ("-r", "-p", "--no-renames", "--always")
 TRAILER = re.compile(
     r"^[ \t>*-]*(?:[\w-]+[- ](?:by|to):.*|(?:cc|author|from):.*|[\w-]+:.*\S@[\w-]+\.\w.*)$\n?", re.I | re.M
 )
@@ -103,15 +104,9 @@ def instruction(message: str) -> str:
 def with_diffs(store: Store, commits: Iterator[Commit], batch: int) -> Iterator[tuple[Commit, bytes]]:
     while some := list(islice(commits, batch)):
         asked = "".join(f"{commit.sha}\n" for commit in some).encode()
-        output = store.git(
-            "-c",
-            "core.bigFileThreshold=2m",
-            "diff-tree",
-            "--stdin",
-            "-r",
-            "-p",
-            "--no-renames",
-            "--always",
-            stdin=asked,
-        )
+        try:
+            output = store.git("-c", "core.bigFileThreshold=2m", "diff-tree", "--stdin", *DIFF_OPTIONS, stdin=asked)
+        except GitError as error:
+            fix = "Mine a full clone, made without --filter."
+            raise PitbirdError("the repository", f"it lacks some of its files ({error})", fix) from None
         yield from zip(some, re.split(rb"(?m)^[0-9a-f]{40,64}\n", output)[1:], strict=True)

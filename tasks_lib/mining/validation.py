@@ -8,8 +8,9 @@ import msgspec
 from pitbird.tasks_lib.cases.case import Code, Proof
 from pitbird.tasks_lib.files import write_whole
 from pitbird.tasks_lib.grading.changes import is_hidden
-from pitbird.tasks_lib.grading.oracle import SetupError, prepare, run_oracle
+from pitbird.tasks_lib.grading.oracle import SetupError, prepare
 from pitbird.tasks_lib.grading.tampering import proof_in
+from pitbird.tasks_lib.mining.turns import take_turns
 from pitbird.tasks_lib.records import Record, digest
 from pitbird.tasks_lib.sandbox.toolchain import search_path
 from pitbird.tasks_lib.settings import MineSettings, SandboxSettings
@@ -30,33 +31,26 @@ class Finding(Record, frozen=True):
 
 
 def validate(code: Code, commit: str, runs: int, sandbox: SandboxSettings) -> Finding:
-    """The cheapest ways to be dropped are tried first. A commit with no tests of its own has no failing side."""
+    """A commit with no tests of its own has no failing side."""
     with workspace(commit, code.objects) as after, workspace(commit, code.objects) as before:
-        proofs = set()
+        hidden = {path: new for path, (_, new) in after.changes(code.start, commit).items() if is_hidden(path, code)}
+        sides = [(after, commit), (before, before.replace(code.start, hidden))][: 2 if code.tests else 1]
         try:
-            for run in range(runs):
-                if not run:
-                    prepare(after, code, code.start, sandbox)
-                    after.move_to(commit)
-                good = run_oracle(after, code, sandbox)
-                if good.limit or good.status:
-                    return Finding(FLAKY if run else HANGS if good.limit else FAILS_AFTER, good.tail)
-                proofs.add(proof_in(good.output))
-                if not code.tests:
-                    continue
-                if not run:
-                    prepare(before, code, code.start, sandbox)
-                    hidden = {
-                        path: new
-                        for path, (_, new) in before.changes(code.start, commit).items()
-                        if is_hidden(path, code)
-                    }
-                    before.move_to(before.replace(code.start, hidden))
-                bad = run_oracle(before, code, sandbox, timeout=min(sandbox.timeout, 5 + 10 * good.seconds))
-                if bad.limit or not bad.status:
-                    return Finding(HANGS if bad.limit else FLAKY if run else PASSES_BEFORE, bad.tail)
+            for space, tree in sides:
+                prepare(space, code, code.start, sandbox)
+                space.move_to(tree)
         except SetupError as error:
             return Finding(SETUP_FAILS, str(error))
+        turns, proofs = [(space, space is after) for space, _ in sides] * runs, set()
+        for number, ((_, should_pass), ran) in enumerate(zip(turns, take_turns(turns, code, sandbox), strict=False)):
+            if ran.limit:
+                return Finding(HANGS, ran.tail)
+            if (ran.status == 0) != should_pass:
+                return Finding(
+                    FLAKY if number >= len(sides) else FAILS_AFTER if should_pass else PASSES_BEFORE, ran.tail
+                )
+            if should_pass:
+                proofs.add(proof_in(ran.output))
     return Finding(proof=proofs.pop() if len(proofs) == 1 else None)
 
 

@@ -1,6 +1,6 @@
 """Results in the terminal. Everything is printed as rich's Text, so no name or reply is read as markup."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
@@ -13,7 +13,7 @@ from pitbird.tasks_lib.report.text import MARKS, TONES, brief, plain
 
 COLOURS = {"good": "green", "unsure": "yellow", "bad": "red"}
 DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
-SHOWN_FAILURES = 8
+SHOWN_FAILURES, SHOWN_FLIPS = 8, 4
 
 
 def line(console: Console, text: str = "", style: str = "", indent: int = 0, bullet: str = "") -> None:
@@ -25,10 +25,10 @@ def line(console: Console, text: str = "", style: str = "", indent: int = 0, bul
         console.print(Text(" " * indent + (" " * len(bullet) if at else bullet)) + part, soft_wrap=True)
 
 
-def table(rows: Sequence[Sequence[object]], left: Collection[int] = (0,)) -> Table:
+def table(rows: Sequence[Sequence[object]]) -> Table:
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for at, title in enumerate(rows[0]):
-        made.add_column(Text(plain(title)), justify="left" if at in left else "right", overflow="fold")
+        made.add_column(Text(plain(title)), justify="right" if at else "left", overflow="fold")
     for row in rows[1:]:
         made.add_row(*(Text(plain(cell)) for cell in row))
     return made
@@ -96,13 +96,22 @@ def _print_failures(console: Console, summary: Json, arm: str) -> None:
             )
     for verb, count, cases in (("Lost", "losses", "lost"), ("Won", "wins", "won")) if flips else ():
         if flips and flips[count]:
-            more = f" and {flips[count] - 6:,} more" if flips[count] > 6 else ""
+            more = f" and {flips[count] - SHOWN_FLIPS:,} more" if flips[count] > SHOWN_FLIPS else ""
             line(
                 console,
-                f"{verb} {flips[count]:,} against {summary['baseline']}: {', '.join(flips[cases][:6])}{more}",
+                f"{verb} {flips[count]:,} against {summary['baseline']}: {', '.join(flips[cases][:SHOWN_FLIPS])}{more}",
                 indent=2,
             )
     line(console)
+
+
+def print_routes(console: Console, routes: list[Json]) -> None:
+    for route in routes:
+        line(console, f"{route['tag']} → {route['arm']}{', with mandatory review' * route['review']}", "bold")
+        line(console, f"{route['cases']} cases: {route['why']}", indent=2)
+        for standing in words.route_evidence(route):
+            line(console, standing, "dim", indent=2, bullet="- ")
+        line(console)
 
 
 def print_rollout(console: Console, standing: Json) -> None:

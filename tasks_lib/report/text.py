@@ -106,23 +106,21 @@ def fault_table(evidence: Json) -> list[list[str]]:
     return [["Fault", "Requests", "Agreed", "Silent", "Incomplete", "Calls", "p99"], *map(cells, evidence["faults"])]
 
 
-def route_table(routes: list[Json]) -> list[list[str]]:
-    def evidence(s: Json) -> str:
-        flips = f", +{s['wins']} −{s['losses']}" if s["wins"] or s["losses"] else ""
+def route_evidence(route: Json) -> list[str]:
+    def standing(s: Json) -> str:
+        flips = f", wins {s['wins']} and loses {s['losses']}" if s["wins"] or s["losses"] else ""
         cost = "" if s["cost_per_pass"] is None else f", {dollars(s['cost_per_pass'])} a pass"
-        return f"{s['arm']} {s['passed']}/{s['planned']}{flips}{cost}{'' if s['passing'] else ' (not passing)'}"
+        return f"{s['arm']}: {s['passed']} of {s['planned']}{flips}{cost}{'' if s['passing'] else ' (not passing)'}"
 
+    return [standing(s) for s in route["evidence"] if route["cases"]]
+
+
+def route_table(routes: list[Json]) -> list[list[str]]:
     def cells(route: Json) -> list[str]:
-        shown = "; ".join(map(evidence, route["evidence"])) if route["cases"] else ""
-        why = f"{route['why'][:1].upper()}{route['why'][1:]}."
-        return [
-            route["tag"],
-            route["arm"] + " + review" * route["review"],
-            str(route["cases"]),
-            f"{why} {shown}".strip(),
-        ]
+        target = route["arm"] + " + review" * route["review"]
+        return [route["tag"], target, str(route["cases"]), route["why"], "; ".join(route_evidence(route))]
 
-    return [["Work", "Route to", "Cases", "Why"], *map(cells, routes)]
+    return [["Work", "Route to", "Cases", "Why", "Evidence"], *map(cells, routes)]
 
 
 def heading(verdict: Json, baseline: str | None) -> str:

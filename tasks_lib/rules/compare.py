@@ -201,7 +201,8 @@ def _alone(ours: Side, settings: CompareSettings) -> Decision:
 
 def _span(pairing: Pairing, settings: CompareSettings) -> str:
     bounds = f"{settings.confidence:.0%} interval {pairing.low * 100:+.1f} to {pairing.high * 100:+.1f}"
-    return f"{pairing.mean * 100:+.1f} points against the baseline ({bounds})"
+    size = f"{abs(pairing.mean) * 100:.1f} points {'below' if pairing.mean < 0 else 'above'}"
+    return f"{size if abs(pairing.mean) > EPSILON else 'level with'} the baseline ({bounds})"
 
 
 def _some(names: Sequence[str]) -> str:

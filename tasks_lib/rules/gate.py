@@ -182,6 +182,8 @@ def _held(open_ones: list[Criterion], incomplete: Criterion, causes: str, eviden
     ]
     evidence["needed"] = max(in_all) if len(in_all) == len(needs) else None
     reasons = [f"About {evidence['needed']:,} more requests like these would decide it."] if evidence["needed"] else []
+    if not incomplete.total:
+        return [f"No request has been seen yet. It takes {evidence['needed']:,} clean ones to promote."]
     if incomplete.events > incomplete.limit * incomplete.total:
         reasons.append(
             f"Too many requests got no usable reply ({causes}). That is rate limiting or an outage, not a worse model."

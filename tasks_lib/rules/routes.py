@@ -46,7 +46,16 @@ def routing_table(
     found = {tag for entry in entries.get(baseline, ()) for tag in entry.tags}
     tags = [*(STANDARD if mined else ()), *sorted(found - set(STANDARD if mined else ()))]
     arms = sorted(entries, key=lambda arm: (arm != baseline, arm))  # the baseline first, so that it wins every tie
-    strength = {arm: sum(entry.passed for entry in entries[arm]) for arm in arms}
+
+    def strength(cases: Collection[str] | None) -> dict[str, int]:
+        """A baseline trial with no reply counts as a pass, so that its outage is never a candidate's win."""
+        return {
+            arm: sum(
+                e.passed + e.ungraded * (arm == baseline) for e in entries[arm] if cases is None or e.case_id in cases
+            )
+            for arm in arms
+        }
+
     table = []
     for tag in tags:
         subset = {arm: {entry.case_id: entry for entry in entries[arm] if tag in entry.tags} for arm in arms}
@@ -56,9 +65,13 @@ def routing_table(
         cases = len(subset.get(baseline, ()))
         if cases < FEWEST_CASES:
             more = f"`pitbird mine REPO --out DIR --tag {tag} --count 10`" if tag in kinds.TAGS else "writing them"
-            arm, why = baseline, f"{cases} cases are too few to move traffic; get {FEWEST_CASES} or more by {more}"
+            arm, why = baseline, f"under {FEWEST_CASES} cases, so it stays; add some by {more}"
         else:
-            arm, why = _choose(tag, [standing for standing in standings if standing.passing], strength)
+            arm, why = _choose(
+                tag,
+                [standing for standing in standings if standing.passing],
+                strength(subset[baseline] if tag == kinds.LONG_CONTEXT else None),
+            )
         table.append(Route(tag, arm, cases, tag == kinds.SENSITIVE, why, standings))
     return table
 
@@ -91,12 +104,9 @@ def _choose(tag: str, passing: list[Standing], strength: Mapping[str, int]) -> t
     baseline = passing[0]
     if len(passing) == 1:
         return baseline.arm, "no candidate is both promoted and level with the baseline on these cases"
-    if tag in (kinds.UNTESTED_FEATURE, kinds.SENSITIVE):
-        return max(
-            passing, key=lambda standing: strength[standing.arm]
-        ).arm, "the strongest passing arm over the whole suite"
-    if tag == kinds.LONG_CONTEXT:
-        return max(passing, key=lambda standing: standing.passed).arm, "the passing arm that does best on these cases"
+    if tag in (kinds.UNTESTED_FEATURE, kinds.SENSITIVE, kinds.LONG_CONTEXT):
+        where = "on these cases" if tag == kinds.LONG_CONTEXT else "over the whole suite"
+        return max(passing, key=lambda standing: strength[standing.arm]).arm, f"the strongest passing arm {where}"
     priced = [standing for standing in passing if standing.cost_per_pass is not None]
     if not priced or (baseline not in priced and baseline.passed):
         return baseline.arm, "no cost per pass is known to compare; give each arm a price"

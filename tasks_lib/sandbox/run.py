@@ -17,12 +17,13 @@ from typing import NamedTuple
 import psutil
 
 from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.sandbox.toolchain import outermost, readable, search_path, tool_variables
+from pitbird.tasks_lib.sandbox.toolchain import outermost, programs_named, readable, search_path, tool_variables
 from pitbird.tasks_lib.settings import SandboxSettings
 from pitbird.tasks_lib.workspace import Workspace, workspace
 
 HERE = Path(__file__).resolve().parent
 STARTED = b"pitbird:started\n"
+DOOR = "/run/door"
 MAX_PROCESSES = 512
 MAX_FILE_BLOCKS = 2 << 20  # 1 GB, in the 512-byte blocks of sh's ulimit
 DEVICES = ("/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")
@@ -50,6 +51,7 @@ class Job:
     network: bool = False
     door: Door | None = None
     timeout: float | None = None
+    write: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -97,9 +99,10 @@ def working_kind(wanted: str) -> str:
 
 def _run(kind: str, job: Job, settings: SandboxSettings) -> Ran:
     space, path = job.space, search_path(job.repo)
+    named = programs_named(job.argv[2]) if job.argv[:2] == ("sh", "-c") else ()
     private = (Path.home().resolve(), Path.cwd(), *([Path(job.repo).resolve()] if job.repo else []))
     extra = {*job.read, *(Path(folder) for folder in settings.read if os.path.exists(folder))}
-    read = outermost({*readable(tuple(path), private), *extra})
+    read = outermost({*readable(tuple(path), named, private), *extra})
     env = tool_variables() | {
         "PATH": os.pathsep.join(map(str, [space.tree / ".venv/bin", space.tree / "node_modules/.bin", *path])),
         "HOME": str(space.home),
@@ -107,6 +110,7 @@ def _run(kind: str, job: Job, settings: SandboxSettings) -> Ran:
         "PYTHONPATH": f"{space.tree / 'src'}{os.pathsep}{space.tree}",  # ahead of any install of the original checkout
         "PYTHONHASHSEED": "0",
         "LANG": "C.UTF-8",
+        "UV_NO_SYNC": "1",
         "CI": "true",
         "DO_NOT_TRACK": "1",
         **job.env,
@@ -154,17 +158,18 @@ def _bubblewrap(job: Job, read: list[Path]) -> list[str]:
     if job.network:
         argv.append("--share-net")
     elif job.door:
-        read = [*read, HERE / "bridge.py", job.door.socket]
+        read = [*read, HERE / "bridge.py"]
+        argv += ["--ro-bind", str(job.door.socket), DOOR]
         bridge = [
             os.path.realpath(sys.executable),
             "-IS",
             str(HERE / "bridge.py"),
-            str(job.door.socket),
+            DOOR,
             str(job.door.port),
         ]
     for path in outermost(set(read)):
         argv += ["--ro-bind", str(path), str(path)]
-    for path in (space.tree, space.home, space.tmp):
+    for path in {space.tree, space.home, space.tmp, *job.write}:
         argv += ["--bind", str(path), str(path)]
     return [*argv, "--remount-ro", "/", "--chdir", str(space.tree), "--", *bridge]
 
@@ -175,7 +180,7 @@ def _supervisor(job: Job, read: list[Path], confine: bool) -> list[str]:
         "confine": confine,
         "parent": os.getpid(),
         "read": [*map(str, read), *filter(os.path.exists, ("/proc", "/sys/devices/system/cpu", "/sys/fs/cgroup"))],
-        "write": [str(space.tree), str(space.home), str(space.tmp), *DEVICES],
+        "write": [*map(str, (space.tree, space.home, space.tmp, *job.write)), *DEVICES],
         "network": job.network,
         "port": job.door and job.door.port,
     }

@@ -20,6 +20,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 
 def confine(rules: dict[str, Any]) -> None:
+    sys.modules["nono_py.audit"] = type(sys)("audit")  # not needed here, and most of the package's import time
     import nono_py
 
     allowed = nono_py.CapabilitySet()

@@ -60,6 +60,12 @@ def tool_variables() -> dict[str, str]:
     return {name: value for name, value in (homes | named).items() if value and os.path.exists(value)} | version
 
 
+def programs_named(command: str) -> tuple[Path, ...]:
+    """Those that a shell command names by their whole path, such as another environment's interpreter."""
+    words = re.findall(r"""(?:^|(?<=[\s;&|("']))/[^\s;&|)"']+""", command)
+    return tuple(Path(word) for word in words if os.path.isfile(word) and os.access(word, os.X_OK))
+
+
 def around(program: Path) -> Iterator[Path]:
     """What an installed program needs beside itself."""
     for path in {program, program.resolve()}:
@@ -91,7 +97,7 @@ def _installed(folder: Path) -> Iterator[Path]:
 
 
 @cache
-def readable(path: tuple[Path, ...], private: tuple[Path, ...]) -> list[Path]:
+def readable(path: tuple[Path, ...], programs: tuple[Path, ...], private: tuple[Path, ...]) -> list[Path]:
     """Never a folder that holds one of `private`: the home folder, the repository with its later commits, the cases."""
     found = [Path(prefix, part) for prefix in ("/", "/usr", "/usr/local") for part in PARTS]
     found += [Path("/etc", name) for name in ETC] + [*Path("/etc").glob("java*"), *Path("/etc").glob("python3*")]
@@ -100,6 +106,7 @@ def readable(path: tuple[Path, ...], private: tuple[Path, ...]) -> list[Path]:
         for name, value in tool_variables().items()
         if name != "PYENV_VERSION"
     ]
+    found += (part for program in programs for part in around(program))
     for folder in (*path, Path(sys.executable).resolve().parent):
         found += _installed(folder)
         found += (

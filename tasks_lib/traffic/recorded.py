@@ -136,9 +136,11 @@ def request_case(body: Json) -> Case:
     if not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
         raise UnusableError("its tools are not a list of objects")
     options = {name: body[name] for name in OPTIONS if body.get(name) is not None}
-    limit = body.get("max_completion_tokens") or body.get("max_tokens")
-    limit = limit if isinstance(limit, int) and limit > 0 else None
     try:
-        return Case(digest(messages, tools, options), tuple(messages), tuple(tools), limit, options=options)
+        limit = msgspec.convert(body.get("max_completion_tokens") or body.get("max_tokens") or 0, int, strict=False)
+    except msgspec.ValidationError:
+        raise UnusableError("its max_tokens is not a whole number") from None
+    try:
+        return Case(digest(messages, tools, options), tuple(messages), tuple(tools), max(limit, 0) or None, options=options)
     except (UnicodeError, RecursionError):
         raise UnusableError("it holds broken Unicode, or is nested too deeply") from None

@@ -14,7 +14,7 @@ theme.onchange = () => (document.documentElement.style.colorScheme = theme.check
 const data = JSON.parse(byId("data").textContent);
 const PAGE = 50;
 const LOOKS = {
-  pass: ["✔", "good"], soft_fail: ["✗", "bad"], hard_fail: ["✖", "bad"],
+  pass: ["✔", "good"], soft_fail: ["✗", "bad"], hard_fail: ["⊘", "bad"],
   error: ["!", "unsure"], skipped: ["–", ""], unchecked: ["·", ""],
 };
 const failed = (trial) => trial.outcome.endsWith("_fail");
