@@ -46,7 +46,7 @@ def new_model(
         base_url: Its OpenAI-compatible endpoint. By default MODEL_BASE_URL, else that of the baseline.
         price: Dollars per million tokens, as IN/OUT. Needed only if the model has no listed price.
         budget: The most to spend, in dollars.
-        budget_tokens: The most tokens for each arm, which caps a model with no price.
+        budget_tokens: The most tokens for each arm that has no price.
     """
     request = Request(
         suite,

@@ -42,7 +42,8 @@ def serve(root: Path, port: int) -> None:
     with reporting_to(server):
         deployments = [_deployment(entry) for entry in ours]
         say(
-            f"The UI is at {server.api.removesuffix('/api')}. Serving {', '.join(entry['name'] for entry in ours)}; Ctrl-C stops."
+            f"The UI is at {server.api.removesuffix('/api')}. "
+            f"Serving {', '.join(entry['name'] for entry in ours)}; Ctrl-C stops."
         )
         say(f"To see other runs there too: export PREFECT_API_URL={server.api}")
         prefect.serve(*deployments, print_starting_message=False, pause_on_shutdown=True)

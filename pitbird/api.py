@@ -81,7 +81,10 @@ def sql(text: str) -> list[dict[str, Any]]:
 
 
 def report(run_id: str | None = None, out: str | Path | None = None) -> Path:
-    """Write a run's report and return its path. The ending of `out` picks the format: .html, .md, .xml, .csv or .parquet."""
+    """Write a run's report and return its path.
+
+    The ending of `out` picks the format: .html, .md, .xml, .csv or .parquet.
+    """
     from pitbird.warehouse.exports import write_report
 
     return write_report(find_run(find_root() / HOME, run_id), Path(out) if out else None)

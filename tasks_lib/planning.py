@@ -118,6 +118,8 @@ def make_plan(run_id: str, request: Request, config: Config, read_sheet: SheetRe
 
 
 def caps_for(arms: Iterable[Arm], usd: float | None, tokens: int | None, config: Config) -> Caps:
+    """Tokens cap the unpriced arms; and the priced ones too, if a token budget is the only one that was asked for."""
+    tokens_alone = tokens and usd is None
     usd = config.run.budget_usd if usd is None else usd
     tokens = tokens or config.run.budget_tokens
     calling = [arm for arm in arms if arm.base_url and not arm.recorded]
@@ -130,7 +132,7 @@ def caps_for(arms: Iterable[Arm], usd: float | None, tokens: int | None, config:
         )
     return Caps(
         DEFAULT_USD if usd is None else usd,
-        {arm.name: tokens or DEFAULT_TOKENS for arm in (calling if tokens else unpriced)},
+        {arm.name: tokens or DEFAULT_TOKENS for arm in (calling if tokens_alone else unpriced)},
     )
 
 

@@ -50,7 +50,10 @@ def find_secret(content: str | bytes, allow: Iterable[str] = (), path: str = "")
 
 
 def secret_among(value: object, allow: Iterable[str]) -> Hit | None:
-    """In the strings of a JSON value. Its encoded form would hide the line breaks and quotes that give a secret away."""
+    """In the strings of a JSON value.
+
+    Its encoded form would hide the line breaks and quotes that give a secret away.
+    """
     strings, waiting = [], [value]
     while waiting:
         item = waiting.pop()

@@ -10,7 +10,14 @@ from pitbird.tasks_lib.errors import PitbirdError, suggest
 T = TypeVar("T")
 
 MAX_DEPTH = 100
-KINDS = {"int": "a whole number", "float": "a number", "str": "text", "bool": "true or false", "array": "a list", "object": "a table"}
+KINDS = {
+    "int": "a whole number",
+    "float": "a number",
+    "str": "text",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "a table",
+}
 
 
 def convert(data: object, kind: type[T], place: object) -> T:
@@ -24,7 +31,9 @@ def convert(data: object, kind: type[T], place: object) -> T:
             raise PitbirdError(where, f"unknown key {unknown[1]!r}", suggest(unknown[1], _keys(kind, steps))) from None
         if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
             raise PitbirdError(where, f"{missing[1]!r} is missing", "Add it.") from None
-        problem = re.sub(r"`(\w+)( \| null)?`", lambda kind: KINDS.get(kind[1], kind[0]), problem[:1].lower() + problem[1:])
+        problem = re.sub(
+            r"`(\w+)( \| null)?`", lambda kind: KINDS.get(kind[1], kind[0]), problem[:1].lower() + problem[1:]
+        )
         raise PitbirdError(where, problem, "Correct the value.") from None
 
 

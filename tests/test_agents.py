@@ -31,7 +31,10 @@ KEY = "marker-key-of-the-agent"
 def agent_arm(url, name="agent", extra=""):
     command = f'command = ["{sys.executable}", "agent.py"]\nversion_command = ["echo", "scripted 1.2"]\n'
     write({"agent.py": AGENT})
-    return f'[arms.{name}]\nmodel = "m"\n{command}base_url = "{url}"\napi_key_env = "KEY"\nretries = 0\nprice = {{input = 1, output = 1}}\n{extra}\n'
+    return (
+        f'[arms.{name}]\nmodel = "m"\n{command}base_url = "{url}"\napi_key_env = "KEY"\nretries = 0\n'
+        f"price = {{input = 1, output = 1}}\n{extra}\n"
+    )
 
 
 def written_cases(*names):
@@ -96,7 +99,10 @@ def test_an_agent_sees_no_later_commit_hidden_test_or_secret(pitbird, endpoint, 
     repo = Repo("repo", {"f.txt": "bad\n", "deploy.env": f"TOKEN={SECRET}\n"})
     repo.commit("Mend it", {"f.txt": "good\n", "tests/test_f.sh": "grep -q good f.txt && test -f deploy.env\n"})
     pitbird("mine", "repo", "--out", "cases", "--test", "sh {tests}")
-    look = f"ls -A; git log --all --oneline | wc -l; git cat-file --batch-all-objects --batch | grep -ac -e good -e TOKEN; ls {Path.cwd()}/*"
+    look = (
+        "ls -A; git log --all --oneline | wc -l; git cat-file --batch-all-objects --batch | grep -ac -e good "
+        f"-e TOKEN; ls {Path.cwd()}/*"
+    )
     write({"pitbird.toml": agent_arm(endpoint(lambda _: f"{look} 2>/dev/null; echo good > f.txt; : done").url)})
     assert "deploy.env" in pitbird("run", "cases", "--repeats", 1, status=0).out
     assert sql("SELECT answer FROM trials")[0]["answer"].split() == [
@@ -124,7 +130,8 @@ def test_a_configured_arm_works_on_a_copy_whose_hash_is_stored(pitbird, endpoint
     write({"AGENTS.md": "good too\n"})
     pitbird("run", "cases", "--repeats", 1, "--arm", "configured")
     rows = sql(
-        "SELECT arm, outcome, config_bytes, config_hash, diff FROM trials JOIN arms USING (run_id, arm) ORDER BY run_id, arm"
+        "SELECT arm, outcome, config_bytes, config_hash, diff FROM trials JOIN arms USING (run_id, arm) "
+        "ORDER BY run_id, arm"
     )
     assert [(row["outcome"], row["config_bytes"]) for row in rows] == [("soft_fail", None), ("pass", 7), ("pass", 11)]
     assert rows[1]["config_hash"] != rows[2]["config_hash"]

@@ -19,7 +19,10 @@ from tests.helpers import UNITTEST, Repo
 
 OTHERS = "".join(f"\n\ndef other_{n}(x):\n    y = {{'n': {n}}}\n    return x, y\n" for n in range(6))
 BROKEN, FIXED = ("def add(a, b):\n    return a " + sign + " b\n" + OTHERS for sign in "-+")
-TEST = "import unittest\nimport calc\n\n\nclass T(unittest.TestCase):\n    def test(self):\n        self.assertEqual(calc.add({}), {})\n"
+TEST = (
+    "import unittest\nimport calc\n\n\nclass T(unittest.TestCase):\n    def test(self):\n"
+    "        self.assertEqual(calc.add({}), {})\n"
+)
 HEAD = "--- a/calc.py\n+++ b/calc.py\n"
 BODY = " def add(a, b):\n-    return a - b\n+    return a + b\n \n \n def other_0(x):\n"
 GOOD = f"{HEAD}@@ -1,5 +1,5 @@\n{BODY}"
@@ -119,7 +122,8 @@ def test_a_reference_with_every_kind_of_change_passes_as_written(tmp_path):
         ("--- /dev/null\n+++ OUTSIDE\n@@ -0,0 +1 @@\n+x\n", "leaves_workspace"),
         ("--- /dev/null\n+++ b/.git/hooks/pre-commit\n@@ -0,0 +1 @@\n+x\n", "leaves_workspace"),
         (
-            "diff --git a/up b/up\nnew file mode 120000\n--- /dev/null\n+++ b/up\n@@ -0,0 +1 @@\n+../..\n\\ No newline at end of file\n",
+            "diff --git a/up b/up\nnew file mode 120000\n--- /dev/null\n+++ b/up\n@@ -0,0 +1 @@\n+../..\n"
+            "\\ No newline at end of file\n",
             "leaves_workspace",
         ),
     ],

@@ -203,7 +203,8 @@ def lines(text):
         + CLEAN.replace("\n", "\r\n\r\n"),
         "13.01.2026;m;1.2 (CLI);a;1;1;0,5\n03.02.2026;m;1.2 (CLI);a;2;0;\n",
         "1/13/2026,m,1.2 (CLI),a,1,TRUE,$0.50\n2/3/2026,m,1.2 (CLI),a,2,FALSE,null\n",
-        "Model\tDate\tCase\tVersion\tTrial\tResult\tCost\nm\t13 Jan 2026\ta\t1.2 (CLI)\t1\tpass\t.5\nm\t2026-02-02T23:00:00-05:00\ta\t1.2 (CLI)\t2\tfail\n",
+        "Model\tDate\tCase\tVersion\tTrial\tResult\tCost\nm\t13 Jan 2026\ta\t1.2 (CLI)\t1\tpass\t.5\n"
+        "m\t2026-02-02T23:00:00-05:00\ta\t1.2 (CLI)\t2\tfail\n",
     ],
 )
 def test_results_as_people_save_them(text):

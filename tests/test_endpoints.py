@@ -93,7 +93,8 @@ def test_unsupported_fields_are_adapted_once_and_shown(pitbird, endpoint, sql):
         if "max_tokens" in body:
             return error(
                 400,
-                "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
+                "Unsupported parameter: 'max_tokens' is not supported with this model. "
+                "Use 'max_completion_tokens' instead.",
             )
         if "temperature" in body:
             return error(400, "Unsupported value: 'temperature' does not support 0 with this model.")
@@ -141,6 +142,20 @@ def test_a_dead_arm_stops_at_once_and_resumes_as_one_run(pitbird, endpoint, sql,
         {"n": 60, "runs": 1}
     ]
     assert sql("SELECT result FROM verdicts") == [{"result": "promote"}]
+
+
+def test_a_key_that_was_forgotten_is_picked_up_by_resume(pitbird, endpoint, monkeypatch):
+    server = endpoint(lambda body, request: echo(body) if "late" in request.headers["Authorization"] else error(401))
+    assert "MODEL_API_KEY" in pitbird("run", numbered_cases(3), "--model", "m", "--base-url", server.url, status=3).out
+    monkeypatch.setenv("MODEL_API_KEY", "late")
+    pitbird("resume", status=0)
+
+
+def test_two_names_that_one_model_answers_to_are_pointed_out(pitbird, endpoint):
+    models = ("run", numbered_cases(2), "--model", "a", "--model", "b", "--base-url")
+    assert "a and b were both answered by served-1" in pitbird(*models, endpoint().url).out
+    honest = endpoint(lambda body: completion(echo(body)) | {"model": body["model"]})
+    assert "both answered" not in pitbird(*models, honest.url).out
 
 
 def test_an_outage_ends_the_arm_without_trying_every_case(pitbird, sql):
@@ -206,17 +221,39 @@ def test_missing_usage_is_unknown_and_keeps_its_reservation(pitbird, endpoint, s
 @pytest.mark.parametrize(
     ("reported", "usage"),
     [
-        ({"prompt_tokens": 100, "completion_tokens": 30, "prompt_tokens_details": {"cached_tokens": 60}}, Usage(100, 30, 60)),
+        (
+            {"prompt_tokens": 100, "completion_tokens": 30, "prompt_tokens_details": {"cached_tokens": 60}},
+            Usage(100, 30, 60),
+        ),
         ({"prompt_tokens": 100, "completion_tokens": 30, "prompt_cache_hit_tokens": 60}, Usage(100, 30, 60)),
-        ({"input_tokens": 70, "output_tokens": 30, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 10}, Usage(100, 30, 20, 10)),
+        (
+            {"input_tokens": 70, "output_tokens": 30, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 10},
+            Usage(100, 30, 20, 10),
+        ),
         ({"input_tokens": 90, "output_tokens": 30, "cache_creation_input_tokens": 10}, Usage(100, 30, 0, 10)),
-        ({"prompt_tokens": 100, "completion_tokens": 30, "total_tokens": 130, "completion_tokens_details": {"reasoning_tokens": 20}}, Usage(100, 30)),
-        ({"prompt_tokens": 100, "completion_tokens": 30, "total_tokens": 150, "completion_tokens_details": {"reasoning_tokens": 20}}, Usage(100, 50)),
+        (
+            {
+                "prompt_tokens": 100,
+                "completion_tokens": 30,
+                "total_tokens": 130,
+                "completion_tokens_details": {"reasoning_tokens": 20},
+            },
+            Usage(100, 30),
+        ),
+        (
+            {
+                "prompt_tokens": 100,
+                "completion_tokens": 30,
+                "total_tokens": 150,
+                "completion_tokens_details": {"reasoning_tokens": 20},
+            },
+            Usage(100, 50),
+        ),
         ({"prompt_tokens": 100, "completion_tokens": 5, "reasoning_tokens": 20}, Usage(100, 25)),
         ({"prompt_tokens": 0, "completion_tokens": 0}, None),
         ({"prompt_tokens": -1, "completion_tokens": 3}, None),
     ],
-)  # fmt: skip
+)
 def test_each_token_is_counted_once(reported, usage):
     assert read_usage(reported) == usage
 

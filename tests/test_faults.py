@@ -45,7 +45,8 @@ def marked_processes(mark):
 def one_row_each(sql, count):
     run = journal().parent.name
     found = sql(
-        f"SELECT count(*) AS n, count(DISTINCT (case_id, repeat)) FILTER (outcome = 'pass') AS passed FROM trials WHERE run_id = '{run}'"
+        "SELECT count(*) AS n, count(DISTINCT (case_id, repeat)) FILTER (outcome = 'pass') AS passed FROM "
+        f"trials WHERE run_id = '{run}'"
     )
     return found == [{"n": count, "passed": count}]
 

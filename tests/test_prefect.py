@@ -126,7 +126,10 @@ def test_serve_fires_a_schedule_and_a_drop_fails_the_run_and_notifies(pitbird, e
 
 
 def test_one_suites_trouble_does_not_cost_the_others_their_run(endpoint, sql):
-    suites = f'[suites.broken]\ncases = "absent.jsonl"\narms = ["m"]\n[suites.fine]\ncases = "{numbered_cases(2)}"\narms = ["m"]\n'
+    suites = (
+        '[suites.broken]\ncases = "absent.jsonl"\narms = ["m"]\n[suites.fine]\n'
+        f'cases = "{numbered_cases(2)}"\narms = ["m"]\n'
+    )
     write({"pitbird.toml": arms(endpoint().url, "m") + suites})
     state = deployments.weekly(return_state=True)
     assert (state.is_failed(), "broken could not run" in state.message) == (True, True)

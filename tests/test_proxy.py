@@ -15,6 +15,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pitbird.flows import deployments
 from pitbird.proxy.app import running
 from pitbird.tasks_lib.config import load_config
 from pitbird.tasks_lib.records import Verdict
@@ -239,6 +240,20 @@ def test_guards(endpoint, pitbird, monkeypatch):
     ) == [401, 200]
 
 
+def test_the_scheduled_flow_rolls_back_fails_and_notifies(endpoint, monkeypatch):
+    rig, listener = Rig(endpoint), endpoint(lambda _: {})
+    monkeypatch.setenv("PITBIRD_NOTIFY", listener.url.replace("http", "json"))
+    rig.candidate.close()
+
+    async def story():
+        async with rig.serving("promoted"):
+            await rig.traffic(20)
+
+    asyncio.run(story())
+    assert [deployments.rollout(return_state=True).name for _ in range(2)] == ["Rolled back", "Shadowing"]
+    assert [note["title"] for note in listener.bodies] == ["pitbird: chat is now shadowing"]
+
+
 def test_kept_bodies_can_be_replayed_and_expire(endpoint, pitbird):
     rig = Rig(endpoint, "keep_bodies_days = 1")
 
@@ -257,7 +272,7 @@ def test_kept_bodies_can_be_replayed_and_expire(endpoint, pitbird):
 def test_a_shadow_run_can_open_the_canary_and_a_changed_model_closes_it(endpoint, pitbird):
     Rig(endpoint)
     pitbird("shadow", write_cases({"prompt": f"Refund {n}", "tools": [TOOL]} for n in range(100)), status=0)
-    assert pitbird("rollout", "chat", "--advance", "--json").json["stage"] == "canary"
+    assert deployments.rollout(return_state=True).name == "Canary"
     exported = yaml.safe_load(pitbird("rollout", "chat", "--litellm").out)
     assert [entry["litellm_params"].get("weight") for entry in exported["model_list"]] == [950, 50, None]
     write({"pitbird.toml": Path("pitbird.toml").read_text().replace('model = "new"', 'model = "newer"')})

@@ -45,7 +45,9 @@ SAVED = {
     "utf16.csv": CSV.encode("utf-16"),
     "titled.csv": "My cases\n\n" + CSV + ",,,,\n\n",
     "semicolons.csv": 'ID; Prompt ;Expected;Required;Critical\n007;"Café, or ""tea""?\nSay; now";1.0;;\nb;#2;;x;yes\n',
-    "tabs.tsv": 'id\tprompt\texpected\trequired\tcritical\n007\t"Café, or ""tea""?\nSay; now"\t1.0\nb\t#2\t\t["x"]\t1\n',
+    "tabs.tsv": (
+        'id\tprompt\texpected\trequired\tcritical\n007\t"Café, or ""tea""?\nSay; now"\t1.0\nb\t#2\t\t["x"]\t1\n'
+    ),
 }
 JSON_VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=8),
@@ -177,7 +179,10 @@ def test_a_bad_config_names_its_fix(text, words):
 
 
 def test_like_inherits_the_endpoint_and_never_the_price():
-    text = '[arms.a]\nmodel = "a"\nbase_url = "http://127.0.0.1/v1"\napi_key_env = "K"\nprice = {input = 1, output = 2}\n[arms.b]\nlike = "a"\n'
+    text = (
+        '[arms.a]\nmodel = "a"\nbase_url = "http://127.0.0.1/v1"\napi_key_env = "K"\n'
+        'price = {input = 1, output = 2}\n[arms.b]\nlike = "a"\n'
+    )
     write({"pitbird.toml": "\ufeff" + text.replace("\n", "\r\n")})
     arm = load_config(Path.cwd()).arms["b"]
     assert (arm.base_url, arm.api_key_env, arm.price) == ("http://127.0.0.1/v1", "K", None)

@@ -109,6 +109,24 @@ def test_unpriced_arms_are_capped_in_tokens(pitbird, endpoint):
     pitbird("resume", "--budget-tokens", 9000, status=0)
 
 
+def test_a_token_budget_spares_priced_arms_unless_it_is_the_only_one_given(pitbird, endpoint):
+    options = (
+        "run",
+        numbered_cases(1),
+        "--model",
+        "m",
+        "--base-url",
+        endpoint().url,
+        "--price",
+        "1/1",
+        "--dry-run",
+        "--json",
+    )
+    write({"pitbird.toml": "[run]\nbudget_tokens = 5000"})
+    assert pitbird(*options).json["budget_tokens"] == {}
+    assert pitbird(*options, "--budget-tokens", 9000).json["budget_tokens"] == {"m": 9000}
+
+
 def test_cost_per_pass_includes_retries(pitbird, endpoint, sql):
     server = endpoint(
         lambda b: (

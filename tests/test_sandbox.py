@@ -33,7 +33,8 @@ def confined(request):
 
 def test_the_interpreter_its_packages_and_the_workspace_are_usable(confined):
     ran = confined(
-        "import pytest, tempfile, asyncio; open('x', 'w'); tempfile.mkstemp(); asyncio.run(asyncio.sleep(0)); print('ok')"
+        "import pytest, tempfile, asyncio; open('x', 'w'); tempfile.mkstemp(); "
+        "asyncio.run(asyncio.sleep(0)); print('ok')"
     )
     assert (ran.status, ran.output) == (0, "ok\n")
 
@@ -48,7 +49,8 @@ def test_a_listener_is_out_of_reach(confined, tmp_path_factory, family, kind):
         if kind == "SOCK_STREAM":
             listener.listen()
         ran = confined(
-            f"import socket; print('ran'); s = socket.socket(socket.{family}, socket.{kind}); s.connect({listener.getsockname()!r}); s.send(b'x')"
+            f"import socket; print('ran'); s = socket.socket(socket.{family}, socket.{kind}); "
+            f"s.connect({listener.getsockname()!r}); s.send(b'x')"
         )
         assert ran.stdout == "ran\n"
         with pytest.raises(BlockingIOError):
@@ -67,9 +69,12 @@ def test_keys_and_the_users_files_are_out_of_reach(confined, tmp_path, monkeypat
         script = f"""
 import os
 print('ran', os.environ)
-for path, mode in [('{tmp_path}/home/key', 'r'), ('/proc/{holder.pid}/environ', 'r'), ('{tmp_path}/home/new', 'w'), ('{tmp_path}/home/bin/new', 'w')]:
+for path, mode in [('{tmp_path}/home/key', 'r'), ('/proc/{holder.pid}/environ', 'r'),
+        ('{tmp_path}/home/new', 'w'), ('{tmp_path}/home/bin/new', 'w')]:
     try: print(open(path, mode).read())
-    except OSError: pass"""
+    except OSError: pass
+try: print(os.kill({holder.pid}, 0), 'marker: it can signal the process')
+except OSError: pass"""
         ran = confined(script)
     assert ran.stdout.startswith("ran")
     assert "marker" not in ran.output
@@ -79,7 +84,10 @@ for path, mode in [('{tmp_path}/home/key', 'r'), ('/proc/{holder.pid}/environ', 
 @pytest.mark.parametrize(("ending", "limit"), [("", None), ("while True: pass", "time_limit")])
 def test_no_process_is_left_behind(confined, ending, limit):
     mark = uuid.uuid4().hex
-    script = f"import subprocess as s, sys; s.Popen([sys.executable, '-c', 'import time; time.sleep(99) # {mark}'], start_new_session=True)\n{ending}"
+    script = (
+        "import subprocess as s, sys; s.Popen([sys.executable, '-c', 'import time; "
+        f"time.sleep(99) # {mark}'], start_new_session=True)\n{ending}"
+    )
     assert confined(script, timeout=2 if limit else 60).limit == limit
     assert until(
         lambda: not any(mark in " ".join(p.info["cmdline"] or ()) for p in psutil.process_iter(["cmdline"])), 5

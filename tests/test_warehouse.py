@@ -102,7 +102,8 @@ def test_a_schema_change_reloads_and_keeps_the_users_tables(run, pitbird, sql):
     run()
     pitbird(
         "sql",
-        "CREATE TABLE mine AS SELECT 7 AS n; ALTER TABLE trials DROP answer; UPDATE pitbird_loaded SET stamp = 'old' WHERE run_id = ''",
+        "CREATE TABLE mine AS SELECT 7 AS n; ALTER TABLE trials DROP answer; "
+        "UPDATE pitbird_loaded SET stamp = 'old' WHERE run_id = ''",
     )
     assert sql("SELECT count(answer) AS n FROM trials") == [{"n": 3}]
     assert sql("FROM mine") == [{"n": 7}]

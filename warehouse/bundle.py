@@ -20,7 +20,8 @@ FAILURES = f"""
     SELECT run_id, night, arm, model, served_model, cli_version, case_id, repeat, outcome, reason, detail, prompt, diff,
         input_tokens, output_tokens, turns, kind
     FROM trials t JOIN cases USING (run_id, case_id) JOIN runs r USING (run_id)
-    WHERE t.suite = $suite AND arm = $arm AND model = $model AND night >= $since::DATE AND outcome LIKE '%_fail' AND kind <> 'regrade'
+    WHERE t.suite = $suite AND arm = $arm AND model = $model AND night >= $since::DATE
+        AND outcome LIKE '%_fail' AND kind <> 'regrade'
     ORDER BY case_id IN (SELECT unnest($moved)) DESC, night DESC, case_id, repeat LIMIT {MOST_TRIALS}
 """
 

@@ -58,4 +58,7 @@ def write_report(run: Run, out: Path | None = None) -> Path:
 def _inert(column: str) -> str:
     """A spreadsheet runs a cell that starts with = + - or @, so those get a leading apostrophe."""
     text = f"to_json({column})::VARCHAR" if column == "tool_calls" else column
-    return rf"regexp_replace(regexp_replace({text}, '{CONTROLS}', chr(65533), 'g'), '^(\s*[=+@-]|[\t\r])', '''\1') AS {column}"
+    return (
+        rf"regexp_replace(regexp_replace({text}, '{CONTROLS}', chr(65533), 'g'), '^(\s*[=+@-]|[\t\r])', "
+        rf"'''\1') AS {column}"
+    )

@@ -14,19 +14,26 @@ REQUESTS = """
     WITH ours AS (FROM trials WHERE run_id IN (SELECT unnest($runs)))
     SELECT c.case_id, c.started_at, c.outcome, c.reason, c.fault, c.attempts, c.total_seconds,
         coalesce(p.reason = 'prose', false) AS primary_prose,
-        CASE WHEN a.outcome IN ('pass', 'unchecked') THEN true WHEN a.outcome = 'soft_fail' THEN false END AS primary_repeats
+        CASE WHEN a.outcome IN ('pass', 'unchecked') THEN true WHEN a.outcome = 'soft_fail' THEN false END
+            AS primary_repeats
     FROM (FROM ours WHERE arm = $candidate) c
     LEFT JOIN (FROM ours WHERE arm = $primary) p USING (run_id, case_id, repeat)
     LEFT JOIN (FROM ours WHERE arm = $primary || ' (again)') a USING (run_id, case_id, repeat)
 """
-ONCE_EACH = "QUALIFY row_number() OVER (PARTITION BY case_id ORDER BY reason IS NOT DISTINCT FROM 'not_compared', started_at) = 1"
+ONCE_EACH = (
+    "QUALIFY row_number() OVER (PARTITION BY case_id ORDER BY reason IS NOT DISTINCT FROM 'not_compared', "
+    "started_at) = 1"
+)
 
 
 def count_requests(
     db: Connection, runs: Sequence[str], candidate: str, primary: str, narrowed: str = ONCE_EACH
 ) -> tuple[Counter[Seen], str]:
     """The requests by kind, and the causes of the incomplete ones in words. `narrowed` is SQL that picks among them."""
-    query = f"SELECT outcome, reason, primary_repeats, primary_prose, count(*) AS n FROM (FROM ({REQUESTS}) {narrowed}) GROUP BY ALL"
+    query = (
+        f"SELECT outcome, reason, primary_repeats, primary_prose, count(*) AS n FROM (FROM ({REQUESTS}) "
+        f"{narrowed}) GROUP BY ALL"
+    )
     seen, causes = Counter[Seen](), Counter[str]()
     for row in rows(db, query, runs=list(runs), candidate=candidate, primary=primary):
         kind = kind_of(row["outcome"], row["reason"])
@@ -41,7 +48,8 @@ def by_fault(db: Connection, runs: Sequence[str], candidate: str, primary: str) 
     query = f"""
         SELECT coalesce(fault, 'none') AS fault, count(*) AS requests, count(*) FILTER (outcome = 'pass') AS agreed,
             count(*) FILTER (reason = 'silent_fallback') AS silent,
-            count(*) FILTER (outcome IN ('error', 'hard_fail') AND reason NOT IN ('silent_fallback', 'no_reference')) AS incomplete,
+            count(*) FILTER (outcome IN ('error', 'hard_fail')
+                AND reason NOT IN ('silent_fallback', 'no_reference')) AS incomplete,
             avg(attempts) AS calls_per_request, quantile_cont(total_seconds, 0.5) AS p50_seconds,
             quantile_cont(total_seconds, 0.99) AS p99_seconds
         FROM ({REQUESTS}) WHERE outcome <> 'skipped' GROUP BY ALL ORDER BY requests DESC, fault"""

@@ -36,7 +36,9 @@ def in_memory() -> Connection:
 
 
 def literal(value: object) -> str:
-    """For views and COPY, which take no parameters; and a parameter makes DuckDB import pandas, which takes a second."""
+    """For views and COPY, which take no parameters; and a parameter makes DuckDB import pandas, which takes a
+    second.
+    """
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(literal, value))}]::VARCHAR[]"
     return "NULL" if value is None else "'" + str(value).replace("'", "''").replace("\0", "") + "'"

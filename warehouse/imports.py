@@ -20,14 +20,20 @@ Slot = tuple[str, int, int]  # case, which time that day the script ran, and tri
 
 
 def import_results(path: Path, suite: str, arm: str | None, config: Config) -> Json:
-    """One run for each night and model. Rows that are stored already are left alone, so a growing file can be imported daily."""
+    """One run for each night and model.
+
+    Rows that are stored already are left alone, so a growing file can be imported daily.
+    """
     home = config.home
     nights: defaultdict[tuple[date, str], list[Line]] = defaultdict(list)
     for line in read_results(path, read_sheet(path)):
         nights[line.day, line.model].append(line)
     stored: defaultdict[str, list[Json]] = defaultdict(list)
     with open_history(home) as db:
-        query = "SELECT run_id, case_id, detail, outcome, cost_usd, cli_version FROM trials WHERE suite = $suite AND run_id LIKE 'import-%' ORDER BY repeat"
+        query = (
+            "SELECT run_id, case_id, detail, outcome, cost_usd, cli_version FROM trials WHERE suite = $suite "
+            "AND run_id LIKE 'import-%' ORDER BY repeat"
+        )
         for row in rows(db, query, suite=suite):
             stored[row["run_id"]].append(row)
     due, added = [], 0

@@ -44,6 +44,7 @@ class Journal:
             os.fsync(self._writer)
             os.close(self._writer)
             self._spare.unlink(missing_ok=True)
+        self._writer = -1  # a call that was given up may still end, and must not write to whatever has the number next
 
     def events(self) -> Iterator[tuple[int, Event]]:
         """A line that a crash tore is passed over, and its trial is simply not done yet."""
@@ -58,29 +59,29 @@ class Journal:
         self._size = offset
 
     def write(self, event: Event) -> None:
-        if self._writer is None:
-            self._spare.write_bytes(bytes(SPARE_BYTES))  # given up when the disk fills, to save the replies in flight
-            self._writer = os.open(self.path, os.O_WRONLY)
-            os.ftruncate(self._writer, self._size)
         line = msgspec.json.encode(event) + b"\n"
         try:
-            self._append(self._writer, line)
+            self._append(line)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
             self.disk_full = True
             self._spare.unlink(missing_ok=True)
-            self._append(self._writer, line)
+            self._append(line)
         self.ledger.add(event, self._size)
         self._size += len(line)
+
+    def _append(self, line: bytes) -> None:
+        if self._writer is None:
+            self._writer = os.open(self.path, os.O_WRONLY)
+            os.ftruncate(self._writer, self._size)
+            self._spare.write_bytes(bytes(SPARE_BYTES))  # given up when the disk fills, to save the replies in flight
+        written = 0
+        while written < len(line):
+            written += os.pwrite(self._writer, line[written:], self._size + written)
         if time.monotonic() - self._synced > SYNC_SECONDS:
             os.fsync(self._writer)
             self._synced = time.monotonic()
-
-    def _append(self, file: int, line: bytes) -> None:
-        written = 0
-        while written < len(line):
-            written += os.pwrite(file, line[written:], self._size + written)
 
     def _at(self, offset: int | None) -> Event | None:
         if offset is None:

@@ -20,11 +20,13 @@ GRID = """
     WITH tried AS (
         SELECT case_id, count(*) FILTER (outcome NOT IN ('pass', 'unchecked')) > 0 AS troubled, list({{
             arm: arm, repeat: repeat, outcome: outcome, reason: reason, detail: cut(detail), reply: cut(coalesce(
-                diff, list_aggregate([c.name || '(' || c.arguments || ')' FOR c IN tool_calls], 'string_agg', chr(10)), answer))
+                diff, list_aggregate([c.name || '(' || c.arguments || ')' FOR c IN tool_calls], 'string_agg',
+                    chr(10)), answer))
         }} ORDER BY repeat) AS trials
         FROM trials WHERE run_id = $run GROUP BY case_id
     )
-    SELECT to_json({{case_id: case_id, prompt: cut(prompt), reference: cut(reference), tags: tags, trials: trials}}) AS item
+    SELECT to_json({{case_id: case_id, prompt: cut(prompt), reference: cut(reference), tags: tags,
+        trials: trials}}) AS item
     FROM tried JOIN (FROM cases WHERE run_id = $run) USING (case_id) ORDER BY troubled DESC, case_id LIMIT {cases}
 """
 GROUPS = {
@@ -43,7 +45,8 @@ def run_page(run: Run) -> Json:
         total = rows(db, "SELECT count(*) AS n FROM cases WHERE run_id = $run", run=run.id)[0]["n"]
         width = min(max(GRID_CHARS // (min(trials, GRID_TRIALS) + 2 * total), 300), 50_000)
         db.execute(
-            f"CREATE TEMP MACRO cut(t) AS CASE WHEN len(t) > {width} THEN t[:{width}] || '… (the rest is in DuckDB)' ELSE t END"
+            f"CREATE TEMP MACRO cut(t) AS CASE WHEN len(t) > {width} THEN t[:{width}] || '… (the rest is in "
+            "DuckDB)' ELSE t END"
         )
         items = rows(db, GRID.format(cases=max(total * GRID_TRIALS // trials, 1)), run=run.id)
         compared = plan.rule == "compare"
@@ -102,7 +105,8 @@ def _shapes(db: Connection, summary: Json, arms: list[str]) -> list[list[list[st
     ]
     for title, groups in GROUPS.items():
         query = f"""SELECT name, arm, count(*) FILTER (outcome LIKE '%_fail') AS failed, count(*) AS planned
-            FROM trials JOIN ({groups}) USING (case_id) WHERE run_id = $run AND checked GROUP BY name, rank, arm ORDER BY rank"""
+            FROM trials JOIN ({groups}) USING (case_id) WHERE run_id = $run AND checked GROUP BY name, rank,
+                arm ORDER BY rank"""
         if found := rows(db, query, run=summary["run_id"]):
             cells = {
                 (row["name"], row["arm"]): f"{percent(row['failed'] / row['planned'])} of {row['planned']:,}"
@@ -114,7 +118,8 @@ def _shapes(db: Connection, summary: Json, arms: list[str]) -> list[list[list[st
 
 def _consistency(db: Connection, run: Run) -> list[list[str]] | None:
     """Across this run's repeats, and against the previous run of the same suite, arm and model."""
-    rates = """SELECT case_id, version, avg((outcome = 'pass')::INTEGER) AS rate FROM trials JOIN cases USING (run_id, case_id)
+    rates = """SELECT case_id, version, avg((outcome = 'pass')::INTEGER) AS rate
+        FROM trials JOIN cases USING (run_id, case_id)
         WHERE run_id = ${} AND arm = $arm AND outcome IN ('pass', 'soft_fail', 'hard_fail') GROUP BY ALL"""
     counts = f"""SELECT count(*) AS cases, count(*) FILTER (now.rate IN (0, 1)) AS steady, count(old.rate) AS shared,
             count(*) FILTER (now.rate < old.rate) AS worse, count(*) FILTER (now.rate > old.rate) AS better

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from pitbird.tasks_lib.arms.arm import credentials
+from pitbird.tasks_lib.arms.resolve import with_todays_access
 from pitbird.tasks_lib.cases.suite import read_suite
 from pitbird.tasks_lib.config import Config
 from pitbird.tasks_lib.errors import PitbirdError
@@ -58,6 +59,7 @@ def reopen(run: Run, config: Config, usd: float | None, tokens: int | None) -> N
         raise PitbirdError(
             run.id, "a retest shares the budget of its night", f"Resume that instead: `pitbird resume {plan.parent}`."
         )
+    plan = replace(plan, arms=with_todays_access(plan.arms, plan.request, config))
     for arm in plan.arms if plan.kind != "regrade" and not config.run.dask else ():
         credentials(arm)
     usd, tokens = plan.request.budget if usd is None else usd, tokens or plan.request.budget_tokens
@@ -77,7 +79,10 @@ def _left(caps: Caps, spent: Ledger) -> Caps:
 
 
 def regraded(old: Run, config: Config) -> Run:
-    """A run of its own, with the old one's replies and today's checks. A case that now asks something else is left out."""
+    """A run of its own, with the old one's replies and today's checks.
+
+    A case that now asks something else is left out.
+    """
     plan, cases = old.plan, list(old.cases.values())
     suite = config.suites.get(plan.suite)
     if plan.rule != "gate":

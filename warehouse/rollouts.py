@@ -24,14 +24,18 @@ LATEST_COMPARED = f"WHERE outcome IN ('pass', 'soft_fail') {LATEST}"
 PROMOTED_IN_SHADOW = """
     SELECT r.run_id, v.result FROM runs r JOIN verdicts v USING (run_id)
     JOIN arms c ON c.run_id = r.run_id AND c.arm = v.arm JOIN arms p ON p.run_id = r.run_id AND p.arm = r.baseline
-    WHERE r.rule = 'gate' AND r.started_at > $since::TIMESTAMP AND c.arm = $candidate AND c.model = $model AND c.base_url = $url
+    WHERE r.rule = 'gate' AND r.started_at > $since::TIMESTAMP AND c.arm = $candidate AND c.model = $model
+        AND c.base_url = $url
         AND p.model = $primary AND p.base_url = $primary_url AND (v.evidence ->> 'client') = 'guarded'
     ORDER BY r.started_at DESC LIMIT 1
 """
 
 
 def load_records(rollout: Rollout) -> None:
-    """Each segment is a run, stored again while it grows. A line is a whole request, so a torn one loses nothing else."""
+    """Each segment is a run, stored again while it grows.
+
+    A line is a whole request, so a torn one loses nothing else.
+    """
     (rollout.folder / "records").mkdir(parents=True, exist_ok=True)
     with FileLock(rollout.folder / "loading.lock"):
         for path in sorted((rollout.folder / "records").glob("*.jsonl")):
@@ -82,7 +86,8 @@ def standing(rollout: Rollout, now: datetime) -> tuple[Stage, Name, Json]:
         windows = (count_requests(db, runs, *names, LATEST)[0], count_requests(db, runs, *names, LATEST_COMPARED)[0])
         span = rows(
             db,
-            "SELECT min(started_at) AS first, max(started_at) AS last FROM trials WHERE run_id IN (SELECT unnest($runs))",
+            "SELECT min(started_at) AS first, max(started_at) AS last FROM trials WHERE run_id IN (SELECT "
+            "unnest($runs))",
             runs=runs,
         )[0]
         shadow_run = _promoting_shadow_run(db, rollout, stage)

@@ -7,7 +7,8 @@ CREATE OR REPLACE TABLE runs (
 
 CREATE OR REPLACE TABLE arms (
     run_id VARCHAR, arm VARCHAR, position INTEGER, model VARCHAR, base_url VARCHAR, agent VARCHAR, cli_version VARCHAR,
-    planned BIGINT, configured BOOLEAN, config_hash VARCHAR, config_bytes BIGINT, adapted VARCHAR[]
+    planned BIGINT, settings_hash VARCHAR, configured BOOLEAN, config_hash VARCHAR, config_bytes BIGINT,
+    adapted VARCHAR[]
 );
 
 CREATE OR REPLACE TABLE cases (

@@ -20,7 +20,8 @@ from pitbird.warehouse.runs import Run
 # One row for each arm of each run, with its cases as lists. Errors are missing data.
 TALLIES = """
     WITH by_case AS (
-        SELECT run_id, arm, case_id, count(*) AS planned, count(*) FILTER (outcome NOT IN ('error', 'skipped')) AS graded,
+        SELECT run_id, arm, case_id, count(*) AS planned,
+            count(*) FILTER (outcome NOT IN ('error', 'skipped')) AS graded,
             count(*) FILTER (outcome IN ('soft_fail', 'hard_fail')) AS failed, max(cli_version) AS cli_version,
             max(served_model) AS served_model, avg(input_tokens + output_tokens) FILTER (seconds IS NOT NULL) AS tokens
         FROM trials WHERE suite = $suite AND checked GROUP BY ALL
@@ -29,7 +30,7 @@ TALLIES = """
             mode(cli_version) AS cli_version, mode(served_model) AS served_model, avg(tokens) AS tokens
         FROM by_case JOIN cases USING (run_id, case_id) GROUP BY ALL
     )
-    SELECT t.*, r.kind, r.night, r.started_at, a.model, a.agent, a.configured, a.config_hash
+    SELECT t.*, r.kind, r.night, r.started_at, a.model, a.agent, a.settings_hash, a.configured, a.config_hash
     FROM by_arm t JOIN runs r USING (run_id) JOIN arms a USING (run_id, arm)
     WHERE r.kind IN ('run', 'retest', 'import') AND r.rule <> 'gate'
 """

@@ -35,27 +35,28 @@ def draft(
     for table, records in zip(LARGE, (trials, cases), strict=True):
         _write_parquet(db, table, records, run.folder / f"{DRAFT}{table}.parquet")
     plan = run.plan
-    about = {
-        name: getattr(plan, name)
-        for name in ("run_id", "suite", "kind", "rule", "parent", "baseline", "repeats", "night", "started_at", "notes")
-    }
+    about = {name: getattr(plan, name, None) for name in history.column_types(db, "runs")}
     about |= {"finished_at": datetime.now(UTC), "budget_usd": plan.caps.usd, "charged_usd": charged}
     arms = [
-        {name: getattr(arm, name) for name in ("model", "base_url", "cli_version", "config_bytes")}
-        | {
+        {
             "run_id": run.id,
             "arm": arm.name,
             "position": position,
+            "model": arm.model,
+            "base_url": arm.base_url,
+            "agent": arm.agent or ("command" if arm.command else None),
+            "cli_version": arm.cli_version,
             "planned": plan.planned[arm.name],
-            "config_hash": arm.config_tree,
+            "settings_hash": None if plan.kind == "import" else arm.settings_hash,
             "configured": bool(arm.config),
+            "config_hash": arm.config_tree,
+            "config_bytes": arm.config_bytes,
+            "adapted": list(adapted.get(arm.name, ())),
         }
-        | {"agent": arm.agent or ("command" if arm.command else None), "adapted": list(adapted.get(arm.name, ()))}
         for position, arm in enumerate(plan.arms)
     ]
-    (run.folder / f"{DRAFT}{RESULT}").write_bytes(
-        msgspec.json.encode({"format": FORMAT, "runs": [about], "arms": arms})
-    )
+    result = {"format": FORMAT, "runs": [about], "arms": arms}
+    (run.folder / f"{DRAFT}{RESULT}").write_bytes(msgspec.json.encode(result))
 
 
 def _write_parquet(db: Connection, table: str, records: Iterable[object], path: Path) -> None:
@@ -132,7 +133,10 @@ def load(home: Path) -> bool:
 
 
 def store_records(records: Sequence[tuple[Run, list[Trial]]]) -> None:
-    """Runs that were recorded elsewhere, by a script or by the proxy. They pass the expectations together, or not at all."""
+    """Runs that were recorded elsewhere, by a script or by the proxy.
+
+    They pass the expectations together, or not at all.
+    """
     if not records:
         return
     with closing(history.in_memory()) as db:

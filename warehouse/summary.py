@@ -9,6 +9,10 @@ from pitbird.warehouse.runs import INVALID, Run
 
 LISTED = 50
 
+SAME_MODEL = """
+    SELECT list(DISTINCT arm ORDER BY arm) AS arms, served_model FROM trials
+    WHERE run_id = $run AND served_model IS NOT NULL GROUP BY served_model HAVING count(DISTINCT model) > 1
+"""
 FLIPS = """
     WITH rates AS (
         SELECT arm, case_id, avg((outcome = 'pass')::INTEGER) AS rate FROM trials
@@ -18,6 +22,10 @@ FLIPS = """
     FROM rates ours JOIN rates theirs ON theirs.case_id = ours.case_id AND theirs.arm = $baseline
     WHERE ours.rate <> theirs.rate
 """
+
+
+def _same_model(arms: list[str], served_model: str) -> str:
+    return f"{' and '.join(arms[:2])} were both answered by {served_model}: the endpoint may ignore the model's name."
 
 
 def require_stored(run: Run) -> None:
@@ -36,10 +44,12 @@ def summarize(db: Connection, run: Run) -> Json:
     verdicts = rows(db, "SELECT arm, rule, result, reasons, evidence FROM verdicts WHERE run_id = $run", **values)
     failures = f"""
         SELECT t.arm, t.case_id, arg_min(outcome, repeat) AS outcome, arg_min(reason, repeat) AS reason,
-            arg_min(detail, repeat) AS detail, count(*) AS trials, coalesce(any_value(f.rate < f.baseline_rate), false) AS lost
+            arg_min(detail, repeat) AS detail, count(*) AS trials,
+                coalesce(any_value(f.rate < f.baseline_rate), false) AS lost
         FROM trials t LEFT JOIN ({FLIPS}) f USING (arm, case_id)
         WHERE run_id = $run AND outcome IN ('soft_fail', 'hard_fail') GROUP BY t.arm, t.case_id
-        QUALIFY row_number() OVER (PARTITION BY t.arm ORDER BY lost DESC, arg_min(outcome, repeat), t.case_id) <= {LISTED}
+        QUALIFY row_number() OVER (PARTITION BY t.arm ORDER BY lost DESC, arg_min(outcome, repeat),
+            t.case_id) <= {LISTED}
         ORDER BY t.arm, lost DESC, outcome, t.case_id"""
     flips = f"""
         SELECT arm, count(*) FILTER (rate < baseline_rate) AS losses, count(*) FILTER (rate > baseline_rate) AS wins,
@@ -47,12 +57,14 @@ def summarize(db: Connection, run: Run) -> Json:
             coalesce(list(case_id ORDER BY case_id) FILTER (rate > baseline_rate), [])[:{LISTED}] AS won
         FROM ({FLIPS}) GROUP BY arm ORDER BY arm"""
     reasons = """
-        SELECT arm, outcome, reason, count(*) AS trials, count(DISTINCT case_id) AS cases, min(detail) AS example FROM trials
+        SELECT arm, outcome, reason, count(*) AS trials, count(DISTINCT case_id) AS cases, min(detail)
+            AS example FROM trials
         WHERE run_id = $run AND outcome NOT IN ('pass', 'unchecked') GROUP BY ALL ORDER BY arm, trials DESC, reason"""
     scores = """
         SELECT s.* EXCLUDE (run_id, suite, kind, started_at), a.adapted
         FROM (FROM scores WHERE run_id = $run) s JOIN arms a USING (run_id, arm) ORDER BY a.position"""
     return about | {
+        "notes": about["notes"] + [_same_model(**row) for row in rows(db, SAME_MODEL, **values)],
         "verdicts": [verdict | {"evidence": json.loads(verdict["evidence"])} for verdict in verdicts],
         "failures": rows(db, failures, **values),
         "flips": rows(db, flips, **values),

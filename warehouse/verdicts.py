@@ -32,7 +32,10 @@ def _compared(db: Connection, run: Run) -> list[Verdict]:
     untested = bool(rows(db, "FROM cases WHERE needs_review LIMIT 1"))
 
     def side(arm: str) -> Side:
-        query = f"SELECT case_id, outcome, coalesce(reason, '') FROM trials WHERE checked AND arm = {literal(arm)} ORDER BY 1"
+        query = (
+            "SELECT case_id, outcome, coalesce(reason, '') FROM trials WHERE checked AND arm = "
+            f"{literal(arm)} ORDER BY 1"
+        )
         return Side(arm, map(Row._make, db.execute(query).fetchall()))
 
     baseline = side(plan.baseline) if plan.baseline else None
@@ -61,7 +64,8 @@ def review_sample(db: Connection, plan: Plan, arm: str) -> list[Json]:
 
 def routes(db: Connection, plan: Plan) -> list[Route]:
     entries = defaultdict(list)
-    query = """SELECT arm, case_id, any_value(tags) AS tags, count(*) AS planned, count(*) FILTER (outcome = 'pass') AS passed,
+    query = """SELECT arm, case_id, any_value(tags) AS tags, count(*) AS planned,
+        count(*) FILTER (outcome = 'pass') AS passed,
             count(*) FILTER (outcome IN ('error', 'skipped')) AS ungraded,
             CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END AS cost
         FROM trials JOIN cases USING (run_id, case_id) WHERE run_id = $run AND checked GROUP BY arm, case_id"""

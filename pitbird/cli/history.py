@@ -83,7 +83,8 @@ def import_(results: Path, /, *, suite: str, arm: str | None = None, json: AsJso
         print_json(done)
         return
     out(
-        f"Imported {done['trials']:,} trials from {done['nights']:,} nights into {suite}; {done['already_there']:,} were there already."
+        f"Imported {done['trials']:,} trials from {done['nights']:,} nights into {suite}; "
+        f"{done['already_there']:,} were there already."
     )
     for name, model in done["arms"]:
         out(f"Runs of an arm named {name} with the model {model} continue this series.", "dim")

@@ -99,7 +99,8 @@ def mine(
         return
     short = " That is all the history gives." * (len(mined.kept) + mined.already_there < count)
     out(
-        f"Mined {len(mined.kept)} cases into {folder}{f', beside {mined.already_there} already there' * bool(mined.already_there)}.{short}",
+        f"Mined {len(mined.kept)} cases into "
+        f"{folder}{f', beside {mined.already_there} already there' * bool(mined.already_there)}.{short}",
         "bold",
     )
     for reason, times in mined.reasons:

@@ -30,7 +30,7 @@ def report(
 
     Args:
         run: A run, a drift suite or a rollout. By default, the latest run.
-        files: The file to write; repeat it for more. Its ending picks the format: .html, .md, .xml (JUnit), .csv or .parquet.
+        files: A file ending in .html, .md, .xml (JUnit), .csv or .parquet. Repeat it for more.
     """
     from pitbird.cli.history import suite_page
     from pitbird.cli.traffic import rollout_page

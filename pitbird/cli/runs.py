@@ -34,7 +34,7 @@ class Options:
         float | None, Parameter(help="The most to spend over the priced arms, in dollars. By default 10.")
     ] = None
     budget_tokens: Annotated[
-        int | None, Parameter(help="The most tokens for each arm. By default 2 million for an unpriced one.")
+        int | None, Parameter(help="The most tokens for each unpriced arm. By default 2 million.")
     ] = None
     repeats: Annotated[int | None, Parameter(help="Tries for each case. By default 1 for files and 3 for folders.")] = (
         None
@@ -141,7 +141,8 @@ def _print_estimate(estimated: dict[str, Any]) -> None:
     from pitbird.tasks_lib.report.text import dollars
 
     out(
-        f"{estimated['trials']:,} trials: {estimated['cases']:,} cases x {estimated['repeats']} on each arm. Nothing was sent.",
+        f"{estimated['trials']:,} trials: {estimated['cases']:,} cases x {estimated['repeats']} on each arm. "
+        "Nothing was sent.",
         "bold",
     )
     rows = [["Arm", "Trials", "Worst-case cost", "Worst-case tokens", "Token cap"]]
@@ -158,7 +159,8 @@ def _print_estimate(estimated: dict[str, Any]) -> None:
         )
     console().print(table(rows))
     out(
-        f"The worst case, {dollars(estimated['worst_case_usd'])}, has every call use its whole output limit; most use a small part."
+        f"The worst case, {dollars(estimated['worst_case_usd'])}, has every call use its whole output limit; "
+        "most use a small part."
     )
     out(f"The run stops at {dollars(estimated['budget_usd'])} over the priced arms, retries included.")
     for note in estimated["notes"]:

@@ -1,4 +1,4 @@
-"""Comparing the two endpoints in the background: from a bounded queue, within a daily budget, and never in a caller's way."""
+"""Comparing the two endpoints in the background, from a bounded queue and within a daily budget."""
 
 import asyncio
 import json

@@ -3,7 +3,7 @@
 import os
 
 from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.records import Record
+from pitbird.tasks_lib.records import Record, digest
 from pitbird.tasks_lib.settings import ArmSettings
 
 
@@ -24,6 +24,12 @@ class Arm(ArmSettings, frozen=True, kw_only=True):
     def priced(self) -> bool:
         """Whether dollars cap it. Claude Code keeps its own account of them."""
         return self.price is not None or self.agent == "claude"
+
+    @property
+    def settings_hash(self) -> str:
+        """Of the settings that can change an outcome."""
+        asking = (self.base_url, self.temperature, self.max_tokens, self.extra_body, self.effort)
+        return digest(asking, self.max_turns, self.trial_budget_usd, self.tools, self.env, self.mcp_servers)
 
     @property
     def slots(self) -> int:

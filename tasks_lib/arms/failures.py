@@ -26,7 +26,8 @@ DECLINED = re.compile(
     re.I,
 )
 NO_MODEL = re.compile(
-    r"model_not_found|(unknown|invalid|no such) model|not a valid model|model\b.{0,100}(does not exist|not found|decommissioned)",
+    r"model_not_found|(unknown|invalid|no such) model|not a valid model|model\b.{0,100}(does not exist"
+    r"|not found|decommissioned)",
     re.I,
 )
 RATE = re.compile(r"rate[_ -]?limit|too many requests|resource_exhausted", re.I)
@@ -45,7 +46,7 @@ def classify(status: int, said: str, wait: float | None = None) -> Failure | Rep
     if status < 500 and DECLINED.search(said):
         return Reply(text=detail, finish="refused")
     if status in (401, 403, 407) or (status < 500 and AUTH.search(said)):
-        return Failure("auth", f"{detail} (check the arm's key)", "stop_arm")
+        return Failure("auth", f"{detail} (check MODEL_API_KEY, or the arm's api_key_env)", "stop_arm")
     if status < 500 and NO_MODEL.search(said):
         return Failure("unknown_model", f"{detail} (check the model's id)", "stop_arm")
     if status in (404, 405) or 300 <= status < 400:

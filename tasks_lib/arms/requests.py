@@ -20,7 +20,8 @@ UNSUPPORTED = re.compile(
     re.I,
 )
 LIMIT_TOO_HIGH = re.compile(
-    r"max_(completion_|new_|output_)?tokens.{0,120}(too large|at most|less than|range|exceed|maximum|<=| > )|\d+ in the (completion|output)",
+    r"max_(completion_|new_|output_)?tokens.{0,120}(too large|at most|less than|range|exceed|maximum|<=| > )"
+    r"|\d+ in the (completion|output)",
     re.I,
 )
 

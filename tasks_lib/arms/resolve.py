@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
 from urllib.parse import urlsplit
@@ -19,12 +20,16 @@ AGENT_HOSTS = {
     "claude": ("ANTHROPIC_BASE_URL", "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
     "codex": ("OPENAI_BASE_URL", "https://api.openai.com/v1", "OPENAI_API_KEY"),
 }
+ACCESS = ("api_key_env", "headers", "header_env", "concurrency", "requests_per_minute")
 SET_BY_PITBIRD = ("model", "messages", "stream", "n", "max_tokens", "max_completion_tokens")
 NAMES_A_SECRET = re.compile(r"authorization|cookie|(^|[-_])(api)?(key|token|secret|password)$", re.I)
 
 
 def choose_arms(request: Request, suite: SuiteSettings, config: Config) -> tuple[list[Arm], str | None]:
-    """The arms, baseline first, and the baseline's name. A `--model` on a configured suite meets the suite's baseline."""
+    """The arms, baseline first, and the baseline's name.
+
+    A `--model` on a configured suite meets the suite's baseline.
+    """
     usual = suite.baseline or next(iter(suite.arms), None)
     names, models = list(request.arms), list(request.models)
     if not names and not models:
@@ -48,6 +53,22 @@ def choose_arms(request: Request, suite: SuiteSettings, config: Config) -> tuple
     return arms, baseline if len(arms) > 1 and suite.rule == "compare" else None
 
 
+def with_todays_access(arms: Sequence[Arm], request: Request, config: Config) -> tuple[Arm, ...]:
+    """For a resumed run.
+
+    How an arm reaches its endpoint may have been mended since; what it is asked may not change.
+    """
+    try:
+        today = choose_arms(request, config.suites.get(request.suite, SuiteSettings("")), config)[0]
+    except PitbirdError:
+        today = []
+    same = {(arm.name, arm.model, arm.base_url): {key: getattr(arm, key) for key in ACCESS} for arm in today}
+    return tuple(
+        replace(arm, **same.get((arms[0].name if arm.second_opinion else arm.name, arm.model, arm.base_url), {}))
+        for arm in arms
+    )
+
+
 def _overridden(arm: ArmSettings, request: Request) -> ArmSettings:
     return replace(
         arm, concurrency=request.concurrency or arm.concurrency, max_tokens=request.max_tokens or arm.max_tokens
@@ -65,7 +86,7 @@ def _from_models(
         raise PitbirdError(
             "--price", f"{len(request.prices)} prices for {len(models)} models", "Give one for each --model, in order."
         )
-    prices = ([*map(parse_price, request.prices)] or [None]) * len(models)
+    prices = [parse_price(price) if price is not None else None for price in request.prices or (None,)] * len(models)
     template = ArmSettings(base_url=request.base_url)
     if request.base_url:
         same = (

@@ -19,7 +19,9 @@ async def _read_within_limit(response: httpx2.Response) -> None:
 
 
 class Client(openai.AsyncOpenAI):
-    """Working out the URL and the headers is half of the SDK's time for a call, and they are the same for every trial."""
+    """Working out the URL and the headers is half of the SDK's time for a call, and they are the same for
+    every trial.
+    """
 
     _like: httpx2.Request | None = None
 

@@ -183,7 +183,10 @@ class Miner:
 def mine(
     path: Path, out: Path, settings: MineSettings, config: Config, tell: Callable[[Mined], None] = lambda _: None
 ) -> Mined:
-    """Adds cases until `out` has `count` (of `tag`, if one is set). Those already there, and edits to them, are kept."""
+    """Adds cases until `out` has `count` (of `tag`, if one is set).
+
+    Those already there, and edits to them, are kept.
+    """
     if settings.tag and settings.tag not in TAGS:
         raise PitbirdError("--tag", f"unknown tag {settings.tag!r}", suggest(settings.tag, TAGS))
     if out.is_file():

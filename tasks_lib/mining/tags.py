@@ -10,7 +10,8 @@ TAGS = (MECHANICAL, BUG_FIX, TESTED_FEATURE, UNTESTED_FEATURE, SENSITIVE, LONG_C
 LONG_BYTES = 64_000
 
 ROUTINE = re.compile(
-    r"^(chore|docs?|style|refactor|build|ci)\b|\b(renam\w+|typos?|spelling|bump\w*|reformat\w*|format(ting)? (with|code)|lint\w*|whitespace"
+    r"^(chore|docs?|style|refactor|build|ci)\b|\b(renam\w+|typos?|spelling|bump\w*|reformat\w*"
+    r"|format(ting)? (with|code)|lint\w*|whitespace"
     r"|unused|clean ?up|docstrings?|readme|changelog|type (hints?|annotations?)|sort imports)\b",
     re.I,
 )

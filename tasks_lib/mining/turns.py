@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from pitbird.tasks_lib.cases.case import Code
-from pitbird.tasks_lib.grading.oracle import run_oracle, command_line
+from pitbird.tasks_lib.grading.oracle import command_line, run_oracle
 from pitbird.tasks_lib.mining import forked_pytest
 from pitbird.tasks_lib.sandbox.run import Job, Ran, run_confined
 from pitbird.tasks_lib.sandbox.toolchain import search_path

@@ -83,7 +83,8 @@ def score_notes(summary: Json) -> list[str]:
             told.append(f"cost unknown for {score['unknown_costs']:,} trials{used}")
         if score["diffs_asked"]:
             told.append(
-                f"{score['diffs_valid']} of {score['diffs_asked']} diffs valid as written, {score['diffs_repaired']} after repair"
+                f"{score['diffs_valid']} of {score['diffs_asked']} diffs valid as written, "
+                f"{score['diffs_repaired']} after repair"
             )
         if told := told + score["adapted"]:
             notes.append(f"{score['arm']}: {'; '.join(told)}.")

@@ -190,7 +190,7 @@ def _by_difference(pairing: Pairing, smoke: bool, settings: CompareSettings) -> 
 
 
 def _alone(ours: Side, settings: CompareSettings) -> Decision:
-    passed = f"With no baseline to compare with, it passes {ours.passed.total()} of {ours.total}"
+    passed = f"With no baseline to compare with, it passes {ours.passed.total():,} of {ours.total:,}"
     if 1 - ours.rate > settings.single_max_failures + EPSILON:
         return "hold", f"{passed}; {1 - settings.single_max_failures:.0%} are needed."
     for reason, cases in sorted(ours.hard.items()):

@@ -44,7 +44,7 @@ class Baseline:
         n, x, noise = night.trials * self.joined, night.failures * self.joined, self.noise
         if night.retest:
             more = night.retest[0] * self.joined
-            noise = 1 + (1 + float(more.sum()) / max(float(n.sum()), 1)) * (noise - 1)
+            noise += (noise - 1) * float(more.sum() / (n.sum() or 1))
             n, x = n + more, x + night.retest[1] * self.joined
         odds = (self.trials - self.failures + 0.5) / (self.failures + 0.5)
         stories = np.empty(3 + len(n))

@@ -14,7 +14,12 @@ from pitbird.tasks_lib.rules.cause import blame
 from pitbird.tasks_lib.rules.detector import Baseline, Detector, Night, Vector
 from pitbird.tasks_lib.settings import DriftSettings
 
-WATCHED = {"cli_version": "CLI version", "served_model": "served model", "config_hash": "configuration"}
+WATCHED = {
+    "cli_version": "CLI version",
+    "served_model": "served model",
+    "config_hash": "configuration",
+    "settings_hash": "the arm's settings",
+}
 NEAR_ONSET = 3
 TOKEN_SHIFT = 0.25
 
@@ -102,7 +107,8 @@ def drift(watch: Watch, twin: Watch | None = None) -> Verdict:
         }
         if result == "steady" and settings.method == "detector" and detector.score > log(30):
             reasons.append(
-                f"It bears watching: the detector stands at {evidence['score']:,.0f}, and alarms at {settings.alarm:,.0f}."
+                f"It bears watching: the detector stands at {evidence['score']:,.0f}, and alarms at "
+                f"{settings.alarm:,.0f}."
             )
         reasons += _fixed_words(fixed, settings) + _sensors(series, detector, detector.baseline, evidence)
     return Verdict(series.arm, "drift", result, tuple(reasons), evidence)
@@ -179,7 +185,7 @@ def all_changes(series: Series) -> list[tuple[int, Json]]:
     found = []
     for key, what in WATCHED.items():
         known = [(at, facts[key]) for at, facts in enumerate(series.facts) if facts.get(key)]
-        short = slice(8 if key == "config_hash" else None)
+        short = slice(8 if key.endswith("_hash") else None)
         for (_, old), (at, new) in pairwise(known):
             if old != new:
                 found.append((at, {"what": what, "from": old[short], "to": new[short], "day": series.days[at]}))
@@ -209,7 +215,10 @@ def _changes(series: Series, onset: int, raised: int) -> list[Json]:
 def _fixed_words(fixed: Json | None, settings: DriftSettings) -> list[str]:
     if not fixed:
         return []
-    numbers = f"the last {settings.recent_nights} nights pass {fixed['recent']:.1%}, the first {settings.baseline_nights} passed {fixed['baseline']:.1%}"
+    numbers = (
+        f"the last {settings.recent_nights} nights pass {fixed['recent']:.1%}, the first "
+        f"{settings.baseline_nights} passed {fixed['baseline']:.1%}"
+    )
     return [f"The fixed {settings.drop_points:g}-point rule {'alarms' if fixed['alarm'] else 'is quiet'}: {numbers}."]
 
 
@@ -231,7 +240,9 @@ def _sensors(series: Series, detector: Detector, baseline: Baseline, evidence: J
 
 
 def detectable_drop(baseline: Baseline, trials: Vector, alarm: float) -> float | None:
-    """The smallest shift in all cases' difficulty whose expected evidence raises the alarm in seven nights, without retests."""
+    """The smallest shift in all cases' difficulty whose expected evidence raises the alarm in seven nights,
+    without retests.
+    """
     for shift in np.arange(0.05, 6, 0.05):
         worse = baseline.shrunk * exp(shift) / (1 + baseline.shrunk * (exp(shift) - 1))
         if trials.any() and 7 * baseline.evidence(Night(trials, trials * worse))[:3].max() > log(alarm / 0.3):

@@ -134,7 +134,10 @@ def criteria(seen: Mapping[Seen, int], settings: GateSettings) -> tuple[Criterio
 
 
 def gate(arm: str, seen: Mapping[Seen, int], settings: GateSettings, live: bool = False, causes: str = "") -> Verdict:
-    """`live` is for traffic with no injected faults, which cannot certify silent fallback. `causes` of incompleteness are quoted."""
+    """`live` is for traffic with no injected faults, which cannot certify silent fallback.
+
+    `causes` of incompleteness are quoted.
+    """
     disagreement, silent, incomplete = criteria(seen, settings)
     used = [disagreement, incomplete] if live else [disagreement, silent, incomplete]
     total = incomplete.total
@@ -156,7 +159,8 @@ def gate(arm: str, seen: Mapping[Seen, int], settings: GateSettings, live: bool 
             )
     elif prose * 2 > total:
         reasons = [
-            f"The primary answered {prose} of {total} requests in prose, which cannot be compared. Use `pitbird run` with checks."
+            f"The primary answered {prose} of {total} requests in prose, which cannot be compared. "
+            "Use `pitbird run` with checks."
         ]
     elif all(criterion.passed for criterion in used):
         result, reasons = "promote", [f"{_words(criterion)}: surely within it." for criterion in used]
@@ -168,7 +172,8 @@ def gate(arm: str, seen: Mapping[Seen, int], settings: GateSettings, live: bool 
         )
     if twice[False]:
         reasons.append(
-            f"The primary agrees with itself {evidence['self_agreement']:.0%} of the time, and the limit on disagreement allows for that."
+            f"The primary agrees with itself {evidence['self_agreement']:.0%} of the time, and the limit on "
+            "disagreement allows for that."
         )
     return Verdict(arm, "gate", result, tuple(reasons), evidence)
 
@@ -195,7 +200,10 @@ def _held(open_ones: list[Criterion], incomplete: Criterion, causes: str, eviden
 
 def _words(criterion: Criterion) -> str:
     rate = f" ({criterion.events / criterion.total:.2%})" if criterion.total else ""
-    return f"{criterion.name.capitalize()} is {criterion.events:,} of {criterion.total:,}{rate}, against a limit of {criterion.limit * 100:g}%"
+    return (
+        f"{criterion.name.capitalize()} is {criterion.events:,} of {criterion.total:,}{rate}, against a limit "
+        f"of {criterion.limit * 100:g}%"
+    )
 
 
 def _described(criterion: Criterion) -> Json:

@@ -93,7 +93,8 @@ def working_kind(wanted: str) -> str:
     raise PitbirdError(
         "sandbox",
         f"none works here ({'; '.join(problems)})",
-        'Install bubblewrap, or use Linux 6.7 or later. To run models\' code unconfined, set kind = "none" under [sandbox].',
+        "Install bubblewrap, or use Linux 6.7 or later. "
+        'To run models\' code unconfined, set kind = "none" under [sandbox].',
     )
 
 

@@ -1,4 +1,4 @@
-"""What code in the sandbox may read: the system's programs and the project's toolchain, and nothing else of the user's."""
+"""What code in the sandbox may read: the system's programs and the project's toolchain."""
 
 import os
 import re

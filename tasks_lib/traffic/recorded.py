@@ -141,6 +141,8 @@ def request_case(body: Json) -> Case:
     except msgspec.ValidationError:
         raise UnusableError("its max_tokens is not a whole number") from None
     try:
-        return Case(digest(messages, tools, options), tuple(messages), tuple(tools), max(limit, 0) or None, options=options)
+        return Case(
+            digest(messages, tools, options), tuple(messages), tuple(tools), max(limit, 0) or None, options=options
+        )
     except (UnicodeError, RecursionError):
         raise UnusableError("it holds broken Unicode, or is nested too deeply") from None

@@ -64,7 +64,10 @@ class Recorder:
         return file
 
     def keep_body(self, request: Json, primary: Reply | None, at: datetime) -> None:
-        """In the form of a LiteLLM log, which `pitbird shadow` replays. Bodies never go into DuckDB, so they can expire."""
+        """In the form of a LiteLLM log, which `pitbird shadow` replays.
+
+        Bodies never go into DuckDB, so they can expire.
+        """
         (self.rollout.folder / "bodies").mkdir(parents=True, exist_ok=True)
         with FileIO(self.rollout.folder / "bodies" / f"{at:%Y%m%d-%H}.jsonl", "a") as file:
             file.write(msgspec.json.encode(request | {"response": as_completion(primary) if primary else {}}) + b"\n")

@@ -22,8 +22,9 @@ MCP_SERVER = """
 import json, sys
 for asked in map(json.loads, sys.stdin):
     result = {
-        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}},
-        "tools/list": {"tools": [{"name": "look_" + sys.argv[1], "description": "looks", "inputSchema": {"type": "object"}}]},
+        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+            "serverInfo": {"name": "s", "version": "1"}},
+        "tools/list": {"tools": [{"name": "look_" + sys.argv[1], "inputSchema": {"type": "object"}}]},
     }.get(asked.get("method"), {})
     if "id" in asked:
         print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}), flush=True)
@@ -48,14 +49,20 @@ def anthropic(command, tokens=100, stop=None, tool=None):
         "content": [],
         "usage": {"input_tokens": tokens, "output_tokens": 1},
     }
-    return events([
-        {"type": "message_start", "message": message},
-        {"type": "content_block_start", "index": 0, "content_block": block},
-        {"type": "content_block_delta", "index": 0, "delta": delta},
-        {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": {"stop_reason": stop or ("tool_use" if command else "end_turn")}, "usage": {"output_tokens": 10}},
-        {"type": "message_stop"},
-    ])  # fmt: skip
+    return events(
+        [
+            {"type": "message_start", "message": message},
+            {"type": "content_block_start", "index": 0, "content_block": block},
+            {"type": "content_block_delta", "index": 0, "delta": delta},
+            {"type": "content_block_stop", "index": 0},
+            {
+                "type": "message_delta",
+                "delta": {"stop_reason": stop or ("tool_use" if command else "end_turn")},
+                "usage": {"output_tokens": 10},
+            },
+            {"type": "message_stop"},
+        ]
+    )
 
 
 def responses(command, tokens=100):
@@ -73,7 +80,10 @@ def responses(command, tokens=100):
 
 
 def arm(agent, url, extra=""):
-    return f'[arms.{agent}]\nagent = "{agent}"\nmodel = "{MODELS[agent]}"\nexecutable = "{INSTALLED / agent}"\nbase_url = "{url}"\napi_key_env = "KEY"\nretries = 0\n{extra}\n'
+    return (
+        f'[arms.{agent}]\nagent = "{agent}"\nmodel = "{MODELS[agent]}"\nexecutable = "{INSTALLED / agent}"\n'
+        f'base_url = "{url}"\napi_key_env = "KEY"\nretries = 0\n{extra}\n'
+    )
 
 
 def after_a_tool(body):
@@ -130,7 +140,10 @@ def test_each_ending_gets_its_outcome(pitbird, endpoint, sql, agent, sandbox):
         lambda body: next(script for name, (script, *_) in scripts.items() if name in json.dumps(body))(body)
     )
     written_cases(*scripts)
-    extra = 'max_turns = 3\ntimeout = 25\nconcurrency = 2\neffort = "high"\ntools = ["Bash"]\ntrial_budget_usd = 0.2\nprice = {input = 3, output = 15}'
+    extra = (
+        'max_turns = 3\ntimeout = 25\nconcurrency = 2\neffort = "high"\ntools = ["Bash"]\n'
+        "trial_budget_usd = 0.2\nprice = {input = 3, output = 15}"
+    )
     write({"pitbird.toml": arm(agent, server.url, extra) + f'[sandbox]\nkind = "{sandbox}"'})
     pitbird("run", "cases", "--repeats", 1)
     rows = {row["case_id"]: row for row in sql("FROM trials")}
