@@ -1,0 +1,150 @@
+"""The manual's commands, queries and examples, run as they are written."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from pitbird.cli import build
+from pitbird.tasks_lib import settings
+from pitbird.tasks_lib.cases.files import Written
+from pitbird.tasks_lib.cases.suite import read_suite
+from pitbird.tasks_lib.config import Config, load_config
+from pitbird.warehouse import history
+from tests.endpoint import TOOL, prompt, refund
+from tests.helpers import BIN, ROOT, Repo, results_csv, write, write_cases
+
+PAGES = {path.name: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+EXAMPLE_URL = "https://api.example.com/v1"
+RUN_BY_OTHER_TESTS = ("demo", "serve", "proxy")  # these are slow, or never end, so here they are only parsed
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.M | re.S)
+
+
+def model(body):
+    if "Fix the answer" in prompt(body):
+        return "--- a/calc.py\n+++ b/calc.py\n@@ -1 +1 @@\n-ANSWER = 41\n+ANSWER = 42\n"
+    return refund(body) if body.get("tools") else "billing IS NULL"
+
+
+@pytest.fixture
+def follow(pitbird, endpoint, monkeypatch):
+    """A repository with the manual's example files, and a function that runs a page's commands in it."""
+    url = endpoint(model).url
+    monkeypatch.setenv("PATH", f"{BIN}:{os.environ['PATH']}")
+    for name in ("MODEL_API_KEY", "EXAMPLE_API_KEY"):
+        monkeypatch.setenv(name, "a-key")
+    Repo(".", {"calc.py": "ANSWER = 41\n"}).commit(
+        "Fix the answer",
+        {"calc.py": "ANSWER = 42\n", "test_calc.py": "import calc\n\ndef test():\n    assert calc.ANSWER == 42\n"},
+    )
+    write(
+        {
+            "tickets.jsonl": blocks("compare.md", "jsonl")[0],
+            "results.csv": results_csv(2, [1], ago=1, model="big-model"),
+        }
+    )
+    write(
+        {
+            "pitbird.toml": blocks("config.md", "toml")[0].replace(EXAMPLE_URL, url),
+            "cases/canary/cases.jsonl": Path("tickets.jsonl").read_text(),
+        }
+    )
+    write_cases(({"prompt": f"Refund {n}", "tools": [TOOL]} for n in range(5)), "traffic.jsonl")
+
+    def run(page):
+        commands = [
+            line
+            for block in blocks(page, "sh")
+            for line in block.replace("\\\n", "").splitlines()
+            if line.startswith("pitbird ")
+        ]
+        for command in commands:
+            words = shlex.split(command.replace(EXAMPLE_URL, url).partition(" > ")[0], comments=True)[1:]
+            if words[0] in RUN_BY_OTHER_TESTS:
+                build().parse_args(words, exit_on_error=False)
+            else:
+                assert pitbird(*words).out
+        return len(commands)
+
+    return run
+
+
+def test_the_readme(follow, sql):
+    write({"pitbird.toml": None})
+    assert follow("README.md") <= 4
+    assert sql("SELECT DISTINCT suite, pass_rate FROM scores") == [{"suite": "history", "pass_rate": 1}]
+
+
+@pytest.mark.parametrize("page", ["compare.md", "mining.md", "rollout.md", "prefect.md"])
+def test_a_guide(follow, page):
+    if page == "compare.md":
+        write({"pitbird.toml": None})
+    assert follow(page)
+
+
+def test_the_guides_that_read_earlier_runs(follow, pitbird, sql):
+    follow("drift.md")
+    exec(blocks("python.md", "python")[0], {})
+    follow("reports.md")
+    follow("tables.md")
+    queries = [query for query in re.sub("--.*", "", blocks("tables.md", "sql")[0]).split(";") if query.strip()]
+    assert len(queries) == 10
+    assert sum(bool(sql(query)) for query in queries) >= 7
+
+
+def test_every_example_of_config_and_cases_loads():
+    for page in PAGES:
+        for block in blocks(page, "toml"):
+            arms = "".join(f"\n[arms.{name}]" for name in ("current", "cheap") if f"[arms.{name}]" not in block)
+            write(
+                {
+                    "pitbird.toml": block
+                    + arms
+                    + ('\n[suites.history]\ncases = "x"' if "[suites.history]" not in block else "")
+                }
+            )
+            assert load_config(Path.cwd()).arms
+        for block in blocks(page, "jsonl"):
+            write({"a.jsonl": block})
+            assert all(case.checked for case in read_suite(Path("a.jsonl"), Config(Path.cwd()), None))
+
+
+def test_the_references_name_every_key_field_and_column():
+    keys = {
+        key
+        for kind in settings.Settings.__subclasses__()
+        if kind.__module__ == settings.__name__
+        for key in kind.__struct_fields__
+    }
+    assert {key for key in keys if f"`{key}`" not in PAGES["config.md"] + PAGES["methods.md"]} == set()
+    assert {key for key in Written.__struct_fields__ if f"`{key}`" not in PAGES["cases.md"]} == set()
+    with history.in_memory() as db:
+        for table in (*history.LARGE, *history.SMALL, *history.VIEWS):
+            row = re.search(rf"^\| `{table}` \|.*", PAGES["tables.md"], re.M)[0]
+            assert re.findall(r"`(\w+)`", row)[1:] == list(history.column_types(db, table))
+
+
+def test_links_lead_somewhere():
+    for page, text in PAGES.items():
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", text):
+            path = ROOT / ("" if page == "README.md" else "docs") / target
+            assert path.exists(), f"{page}: {target}"
+            assert not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text().lower(), f"{page}: {anchor}"
+
+
+def test_the_command_reference_is_the_help(pitbird, monkeypatch):
+    """UPDATE_DOCS=1 writes it again."""
+    monkeypatch.setenv("COLUMNS", "110")
+    commands = re.findall(r"^│ ([a-z]+) ", pitbird("--help").out, re.M)
+    helps = (re.sub(r"(?m)^[╭╰].*\n|^│| *│$", "", pitbird(command, "--help").out).strip() for command in commands)
+    page = "# Commands\n" + "".join(
+        f"\n## {command}\n\n```text\n{text}\n```\n" for command, text in zip(commands, helps, strict=True)
+    )
+    if os.environ.get("UPDATE_DOCS"):
+        (ROOT / "docs/cli.md").write_text(page)
+    assert (ROOT / "docs/cli.md").read_text() == page
