@@ -47,13 +47,13 @@ def _launch(prepare: Callable[[], Run], config: Config, request: Request | None 
             once=True,
         )
     try:
-        from pitbird.flows.pipeline import pitbird
+        from pitbird.flows.pipeline import ALARMS, pitbird
 
         for module in ("pitbird.tasks_lib.arms.sdk", "scipy.special") if server else ():
             importlib.import_module(module)  # needed later, and there is nothing else to do until the server is up
         with reporting_to(server):
             state = pitbird(config.root, run.id, request, return_state=True)
-            if state.name != "Drifted":
+            if state.name not in ALARMS:
                 state.result()
     except (PitbirdError, FailedExpectationsError):
         raise

@@ -28,6 +28,7 @@ from pitbird.warehouse.runs import Run
 from pitbird.warehouse.summary import summarize
 from pitbird.warehouse.verdicts import judge
 
+ALARMS = ("Drifted", "Blind")
 LARGE_RUN = 30_000
 SCORE_COLUMNS = (
     "arm",
@@ -145,12 +146,12 @@ def evaluate(root: Path, run_id: str, request: Request | None) -> list[Verdict]:
 
 
 def final_state(verdicts: Sequence[Verdict]) -> State[Any]:
-    """The verdict is the state's name. Only drift fails the run, since a rejected candidate is the pipeline working."""
+    """The verdict is the state's name. A rejected candidate is the pipeline working, so only a canary's alarms fail it."""
     result = worst(verdict.result for verdict in verdicts)
-    message = plain(
-        " ".join(f"{verdict.arm}: {verdict.reasons[0]}" for verdict in verdicts if verdict.result == result)
-    )
-    return (Failed if result == "drifted" else Completed)(name=result.capitalize(), message=message)
+    message = plain(" ".join(f"{v.arm}: {v.reasons[0]}" for v in verdicts if v.result == result))
+    blind = result != "drifted" and any(verdict.evidence.get("gone_blind") for verdict in verdicts)
+    name = "Blind" if blind else result.capitalize()
+    return (Failed if name in ALARMS else Completed)(name=name, message=message)
 
 
 @flow(name="pitbird", flow_run_name="{run_id}", validate_parameters=False)

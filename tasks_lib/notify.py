@@ -34,7 +34,7 @@ def announce_drift(config: Config, plan: Plan, verdicts: Sequence[Verdict]) -> I
             line = announce(
                 config, (series, evidence["raised"]), f"pitbird: {verdict.arm} has drifted on {plan.suite}", body
             )
-        if evidence.get("blind_nights", 0) >= plan.drift.blind_nights:
+        if evidence.get("gone_blind"):
             title = f"pitbird: {plan.suite} has been blind to {verdict.arm} for {evidence['blind_nights']} nights"
             line = announce(config, (series, "blind since", evidence["last_night"]), title, body) or line
         if line:

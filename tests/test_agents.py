@@ -1,6 +1,7 @@
 """Agent arms, with a scripted program as the agent. The real CLIs are in real/test_agent_clis.py."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -95,9 +96,11 @@ def test_what_the_agent_did_is_graded_and_what_the_service_did_is_an_error(pitbi
     assert "grep -q" not in stored
 
 
-def test_an_agent_sees_no_later_commit_hidden_test_or_secret(pitbird, endpoint, sql):
+def test_an_agent_sees_no_later_commit_hidden_test_or_secret(pitbird, endpoint, sql, monkeypatch):
     repo = Repo("repo", {"f.txt": "bad\n", "deploy.env": f"TOKEN={SECRET}\n"})
     repo.commit("Mend it", {"f.txt": "good\n", "tests/test_f.sh": "grep -q good f.txt && test -f deploy.env\n"})
+    write({"repo/bin/tool": "", "repo/lib/answer": ""})
+    monkeypatch.setenv("PATH", f"{repo.path}/bin:{os.environ['PATH']}")
     pitbird("mine", "repo", "--out", "cases", "--test", "sh {tests}")
     look = (
         "ls -A; git log --all --oneline | wc -l; git cat-file --batch-all-objects --batch | grep -ac -e good "

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pitbird.flows import deployments
 from pitbird.tasks_lib.cases.results import read_results
 from pitbird.tasks_lib.errors import PitbirdError
 from pitbird.tasks_lib.rules.detector import Detector, Night
@@ -184,6 +185,8 @@ def test_a_night_of_429s_is_inconclusive_and_a_blind_canary_notifies_once(pitbir
         assert "INCONCLUSIVE" in pitbird("run", "canary", status=3).out
     assert [note["title"] for note in listener.bodies] == ["pitbird: canary has been blind to m for 3 nights"]
     pitbird("drift", "canary", status=3)
+    state = deployments.nightly(return_state=True)
+    assert (state.name, state.is_failed()) == ("Blind", True)
     server.script = echo
     pitbird("resume", status=0)
 

@@ -183,6 +183,7 @@ def test_a_conversation_stays_on_one_side_and_back_takes_effect_at_once(endpoint
             ]
             assert {len(side) for side in sides} == {1}
             assert set.union(*sides) == {"primary", "candidate"}
+            write({"pitbird.toml": "[broken in the rush"})
             pitbird("rollout", "chat", "--back")
             await asyncio.sleep(1)
             assert await rig.traffic(20) == 0

@@ -59,7 +59,8 @@ def test_a_listener_is_out_of_reach(confined, tmp_path_factory, family, kind):
 
 def test_keys_and_the_users_files_are_out_of_reach(confined, tmp_path, monkeypatch):
     (tmp_path / "home/bin").mkdir(parents=True)
-    (tmp_path / "home/key").write_text("marker-in-a-file")
+    (tmp_path / "home/share").mkdir()
+    (tmp_path / "home/share/key").write_text("marker-in-a-file")
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("PATH", f"{tmp_path / 'home'}:{tmp_path / 'home/bin'}:{os.environ['PATH']}")
     monkeypatch.setenv("MODEL_API_KEY", "marker-in-the-environment")
@@ -69,7 +70,7 @@ def test_keys_and_the_users_files_are_out_of_reach(confined, tmp_path, monkeypat
         script = f"""
 import os
 print('ran', os.environ)
-for path, mode in [('{tmp_path}/home/key', 'r'), ('/proc/{holder.pid}/environ', 'r'),
+for path, mode in [('{tmp_path}/home/share/key', 'r'), ('/proc/{holder.pid}/environ', 'r'),
         ('{tmp_path}/home/new', 'w'), ('{tmp_path}/home/bin/new', 'w')]:
     try: print(open(path, mode).read())
     except OSError: pass

@@ -8,6 +8,7 @@ from cyclopts import Parameter, validators
 
 from pitbird.cli.shared import AsJson, console, out, print_json, project
 from pitbird.tasks_lib.errors import PitbirdError
+from pitbird.tasks_lib.project import find_root
 
 Port = Annotated[int, Parameter(help="The port to listen on.", validator=validators.Number(gte=0, lte=65535))]
 
@@ -58,17 +59,18 @@ def rollout(
         advance: Move the stage if it is due, as the schedule does.
         litellm: Print the current stage as a LiteLLM config.
     """
-    from pitbird.tasks_lib.traffic.stages import Rollout
+    from pitbird.tasks_lib.traffic.stages import Rollout, roll_back
 
     if back + restart + advance > 1:
         raise PitbirdError("rollout", "--back, --restart and --advance exclude one another", "Give one.")
+    rolled_back = back and roll_back(find_root(), name)
+    if rolled_back and not (json or litellm):
+        out(f"{name} is back on the primary, and stays there until `pitbird rollout {name} --restart`.")
+        return
     config, now = project(), datetime.now(UTC)
     ours = Rollout(config, name)
-    if back or restart:
-        ours.move("shadowing", "Rolled back by hand." if back else "Restarted by hand.", now, held=back)
-        if not json:
-            out(f"{name} is shadowing: {ours.primary.name} serves all traffic.")
-            return
+    if restart or (back and not rolled_back):
+        ours.move("shadowing", "Restarted by hand." if restart else "Rolled back by hand.", now, held=back)
     if litellm:
         from pitbird.tasks_lib.report.litellm import stage_config
 

@@ -18,7 +18,7 @@ from pitbird.proxy.breaker import Breaker
 from pitbird.proxy.mirror import Exchange, Mirror
 from pitbird.proxy.streams import as_events
 from pitbird.proxy.upstream import Upstream
-from pitbird.tasks_lib.arms.endpoint import MAX_RESPONSE_BYTES
+from pitbird.tasks_lib.arms.endpoint import MAX_RESPONSE_BYTES, TooLargeError, read_capped
 from pitbird.tasks_lib.arms.responses import as_object
 from pitbird.tasks_lib.errors import PitbirdError
 from pitbird.tasks_lib.records import Attempt, Failure, Json, digest
@@ -165,7 +165,7 @@ class Proxy:
                     status = upstream.status
                     return web.Response(
                         status=status,
-                        body=redact(await upstream.content.read(1 << 16), primary.endpoint.keys),
+                        body=redact(await read_capped(upstream.content.iter_any()), primary.endpoint.keys),
                         headers=headers,
                     )
                 if not streamed and (upstream.content_length or MAX_RESPONSE_BYTES) < MAX_RESPONSE_BYTES:
@@ -179,7 +179,7 @@ class Proxy:
                     await response.write(chunk)
                 status = 200
                 return response
-        except (aiohttp.ClientError, OSError) as error:
+        except (aiohttp.ClientError, OSError, TooLargeError) as error:
             if response is None:
                 return refusal(502, f"The primary gave no response ({type(error).__name__}).")
             if request.transport:

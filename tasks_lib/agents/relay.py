@@ -12,7 +12,7 @@ import aiohttp
 from aiohttp import web
 
 from pitbird.tasks_lib.arms.arm import Arm, api_key, credentials, request_headers
-from pitbird.tasks_lib.arms.endpoint import MAX_RESPONSE_BYTES
+from pitbird.tasks_lib.arms.endpoint import MAX_RESPONSE_BYTES, TooLargeError, read_capped
 from pitbird.tasks_lib.arms.failures import classify, retry_after
 from pitbird.tasks_lib.arms.prices import cost_of
 from pitbird.tasks_lib.arms.responses import as_object, read_usage
@@ -86,7 +86,7 @@ class Relay:
                 allow_redirects=False,
             ) as upstream:
                 return await self._pass_on(request, upstream, call, metered=path in MODEL_CALLS)
-        except (aiohttp.ClientError, OSError) as error:
+        except (aiohttp.ClientError, OSError, TooLargeError) as error:
             self.trouble = Failure("unreachable", f"no whole response from {base}: {type(error).__name__}")
             return _refusal(502, self.trouble.detail)
         finally:
@@ -97,7 +97,7 @@ class Relay:
     ) -> web.StreamResponse:
         headers = {name: value for name, value in upstream.headers.items() if name.lower() not in NOT_FORWARDED}
         if upstream.status != 200:
-            said = redact(await upstream.content.read(1 << 16), credentials(self.arm))
+            said = redact(await read_capped(upstream.content.iter_any()), credentials(self.arm))
             if metered:
                 self.trouble = classify(upstream.status, said.decode(errors="replace"), retry_after(upstream.headers))
             return web.Response(status=upstream.status, body=said, headers=headers)

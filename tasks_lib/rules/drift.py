@@ -80,6 +80,7 @@ def drift(watch: Watch, twin: Watch | None = None) -> Verdict:
         "nights": len(series.days),
         "last_night": last_good,
         "blind_nights": len(blind),
+        "gone_blind": len(blind) >= settings.blind_nights,
         "fixed_rule": fixed,
     }
     onset = _onset(watch, fixed)

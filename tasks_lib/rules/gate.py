@@ -191,7 +191,7 @@ def _held(open_ones: list[Criterion], incomplete: Criterion, causes: str, eviden
         return [f"No request has been seen yet. It takes {evidence['needed']:,} clean ones to promote."]
     if incomplete.events > incomplete.limit * incomplete.total:
         reasons.append(
-            f"Too many requests got no usable reply ({causes}). That is rate limiting or an outage, not a worse model."
+            f"Too many requests got no usable reply ({causes}). An outage or rate limiting is not a worse model."
         )
     return reasons + [
         f"{_words(c)}: {'not yet proven' if more is not None else 'it cannot pass at this rate'}." for c, more in needs

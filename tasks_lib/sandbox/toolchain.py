@@ -35,6 +35,7 @@ ETC = [
     "ssl/openssl.cnf",
     "timezone",
 ]
+ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 VERSION_MANAGER = ("versions", "installs", "libexec", "bin", "plugins", "pyenv.d", "rbenv.d", "version")
 CACHES = {
     "RUSTUP_HOME": (".rustup", ""),
@@ -49,7 +50,13 @@ def search_path(repo: str | None) -> list[Path]:
     own = [Path(repo) / part for part in (".venv/bin", "venv/bin", "node_modules/.bin")] if repo else []
     listed = [Path(part) for part in os.environ.get("PATH", os.defpath).split(os.pathsep)]
     folders = dict.fromkeys([*own, *listed, Path(sys.executable).parent])
-    return [folder for folder in folders if folder.is_absolute() and os.path.isdir(folder)]
+    return [path for path in folders if path.is_absolute() and os.path.isdir(path) and not _is_source(path, repo)]
+
+
+def _is_source(folder: Path, repo: str | None) -> bool:
+    """A repository's own scripts on PATH are today's code, which may hold the answer."""
+    installed = folder.name == ".bin" or any(os.path.exists(folder.parent / mark) for mark in ENVIRONMENT_MARKS)
+    return bool(repo) and folder.resolve().is_relative_to(Path(repo or "").resolve()) and not installed
 
 
 def tool_variables() -> dict[str, str]:
@@ -85,8 +92,10 @@ def _installed(folder: Path) -> Iterator[Path]:
     elif folder.name == "shims":
         yield from (prefix / part for part in VERSION_MANAGER)
     elif folder.name == "bin":
-        personal = prefix in (Path.home(), Path.home() / ".local")  # there, share/ is the user's data
-        yield from (prefix / part for part in (*PARTS, "conf", "pyvenv.cfg") if not (personal and part == "share"))
+        beside = {Path.home(): (), Path.home() / ".local": ("lib",)}.get(prefix, (*PARTS, "pyvenv.cfg"))
+        yield from (prefix / part for part in beside)
+        if os.path.exists(folder / "javac"):
+            yield prefix / "conf"
         if os.path.exists(prefix / "pkg/tool"):  # Go
             yield prefix
         if os.path.exists(prefix / "pyvenv.cfg") and (

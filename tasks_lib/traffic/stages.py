@@ -1,6 +1,6 @@
 """A rollout's stage, its history, and when it moves."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from math import log
 from pathlib import Path
@@ -20,6 +20,7 @@ from pitbird.tasks_lib.settings import GateSettings
 
 WINDOW = 300
 WINDOW_FAILS_AT = log(10_000)  # each new window is a new chance of a false alarm, so this is far above the gate's bar
+ANY_PAIR = ""
 NEVER = datetime(2000, 1, 1, tzinfo=UTC)
 
 Name = Literal["shadowing", "canary", "promoted"]
@@ -43,13 +44,14 @@ class Rollout:
     def __init__(self, config: Config, name: str, keyed: bool = False) -> None:
         self.config, self.name, self.settings = config, name, pick(config.rollouts, name, "rollout")
         self.gate: GateSettings = self.settings.gate or config.gate
+        self.folder = _folder(config.root, name)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if self.settings.primary == self.settings.candidate:
+            raise PitbirdError(f"rollout {name}", "its primary and candidate are one arm", "Name two.")
         self.primary, self.candidate = (
             self._arm(arm, keyed) for arm in (self.settings.primary, self.settings.candidate)
         )
-        if self.primary.name == self.candidate.name:
-            raise PitbirdError(f"rollout {name}", "its primary and candidate are one arm", "Name two.")
         self.pair = digest([(arm.model, arm.base_url, arm.extra_body) for arm in (self.primary, self.candidate)])
-        self.folder: Path = make_home(config.root) / "rollouts" / f"{slug(name)}-{digest(name)[:4]}"
 
     def _arm(self, name: str, keyed: bool) -> Arm:
         if self.config.arms[name].agent or self.config.arms[name].command:
@@ -57,32 +59,44 @@ class Rollout:
         return resolve_arm(name, self.config.arms[name], self.config, keyed)
 
     def history(self) -> list[Stage]:
-        try:
-            return msgspec.json.decode((self.folder / "stages.json").read_bytes(), type=list[Stage])
-        except (OSError, ValueError):
-            return []
+        return _history(self.folder)
 
     def current(self) -> Stage:
         """With any doubt (no history, a damaged one, or a changed model) the primary serves."""
         last = self.history()[-1:]
-        return (
-            last[0]
-            if last and last[0].pair == self.pair
-            else Stage("shadowing", NEVER, "It has not moved yet.", self.pair)
-        )
+        if last and last[0].pair in (self.pair, ANY_PAIR):
+            return last[0]
+        return Stage("shadowing", NEVER, "It has not moved yet.", self.pair)
 
     def move(self, to: Name, why: str, at: datetime, held: bool = False, only_from: Stage | None = None) -> bool:
         """`only_from` keeps a scheduled move from undoing a rollback that came while it was deciding."""
-        from filelock import FileLock
+        return _append(self.folder, Stage(to, at, why, self.pair, held), lambda: only_from in (None, self.current()))
 
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.folder / "stages.lock"):
-            if only_from and self.current() != only_from:
-                return False
-            write_whole(
-                self.folder / "stages.json", msgspec.json.encode([*self.history(), Stage(to, at, why, self.pair, held)])
-            )
-            return True
+
+def roll_back(root: Path, name: str) -> bool:
+    """False if there is no such rollout. It needs no config, which may be broken just when this is wanted."""
+    stage = Stage("shadowing", datetime.now(UTC), "Rolled back by hand.", ANY_PAIR, held=True)
+    return _folder(root, name).exists() and _append(_folder(root, name), stage)
+
+
+def _folder(root: Path, name: str) -> Path:
+    return make_home(root) / "rollouts" / f"{slug(name)}-{digest(name)[:4]}"
+
+
+def _history(folder: Path) -> list[Stage]:
+    try:
+        return msgspec.json.decode((folder / "stages.json").read_bytes(), type=list[Stage])
+    except (OSError, ValueError):
+        return []
+
+
+def _append(folder: Path, stage: Stage, still_due: Callable[[], bool] = lambda: True) -> bool:
+    from filelock import FileLock
+
+    with FileLock(folder / "stages.lock"):
+        if due := still_due():
+            write_whole(folder / "stages.json", msgspec.json.encode([*_history(folder), stage]))
+        return due
 
 
 def recent_trouble(windows: tuple[Mapping[Seen, int], Mapping[Seen, int]], settings: GateSettings) -> str | None:
