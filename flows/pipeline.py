@@ -146,7 +146,10 @@ def evaluate(root: Path, run_id: str, request: Request | None) -> list[Verdict]:
 
 
 def final_state(verdicts: Sequence[Verdict]) -> State[Any]:
-    """The verdict is the state's name. A rejected candidate is the pipeline working, so only a canary's alarms fail it."""
+    """The verdict is the state's name.
+
+    A rejected candidate is the pipeline working, so only a canary's alarms fail it.
+    """
     result = worst(verdict.result for verdict in verdicts)
     message = plain(" ".join(f"{v.arm}: {v.reasons[0]}" for v in verdicts if v.result == result))
     blind = result != "drifted" and any(verdict.evidence.get("gone_blind") for verdict in verdicts)

@@ -1,29 +1,25 @@
 """From a request to a plan. All that can be refused is refused here, before any money is spent."""
 
 import os
-from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from pitbird.tasks_lib.arms.arm import Arm
-from pitbird.tasks_lib.arms.requests import worst_case
 from pitbird.tasks_lib.arms.resolve import check_url, choose_arms
 from pitbird.tasks_lib.cases.case import Case
+from pitbird.tasks_lib.cases.preflight import prepared
 from pitbird.tasks_lib.cases.rows import SheetReader
 from pitbird.tasks_lib.cases.suite import read_suite
 from pitbird.tasks_lib.config import Config
 from pitbird.tasks_lib.errors import PitbirdError, suggest
 from pitbird.tasks_lib.files import slug
-from pitbird.tasks_lib.plan import Caps, Plan, Request
-from pitbird.tasks_lib.records import Json, Reply, digest
+from pitbird.tasks_lib.plan import Plan, Request
+from pitbird.tasks_lib.records import Json, digest
+from pitbird.tasks_lib.runner.caps import caps_for
 from pitbird.tasks_lib.settings import Amount, Concurrency, Count, MineSettings, Repeats, SuiteSettings
 from pitbird.tasks_lib.validate import convert
 
-DEFAULT_USD, DEFAULT_TOKENS = 10.0, 2_000_000
 MAX_TRIALS = 2_000_000
 NUMBERS = {
     "budget": Amount,
@@ -115,114 +111,3 @@ def make_plan(run_id: str, request: Request, config: Config, read_sheet: SheetRe
         sandbox=config.sandbox,
     )
     return plan, cases
-
-
-def caps_for(arms: Iterable[Arm], usd: float | None, tokens: int | None, config: Config) -> Caps:
-    """Tokens cap the unpriced arms; and the priced ones too, if a token budget is the only one that was asked for."""
-    tokens_alone = tokens and usd is None
-    usd = config.run.budget_usd if usd is None else usd
-    tokens = tokens or config.run.budget_tokens
-    calling = [arm for arm in arms if arm.base_url and not arm.recorded]
-    unpriced = [arm for arm in calling if not arm.priced]
-    if unpriced and usd is not None and not tokens:
-        raise PitbirdError(
-            f"arm {unpriced[0].name}",
-            "it has no known price, so a budget in dollars cannot cap it",
-            "Give its price (--price IN/OUT, or `price`), or cap its tokens (--budget-tokens N, or `budget_tokens`).",
-        )
-    return Caps(
-        DEFAULT_USD if usd is None else usd,
-        {arm.name: tokens or DEFAULT_TOKENS for arm in (calling if tokens_alone else unpriced)},
-    )
-
-
-def prepared(cases: list[Case], arms: Sequence[Arm], config: Config) -> tuple[list[Case], list[str]]:
-    """Proves that the cases can be graded on this machine, and withholds secret files from agents."""
-    agents = any(arm.is_agent for arm in arms)
-    if agents and (odd := next((case for case in cases if case.tools), None)):
-        raise PitbirdError(f"case {odd.id}", "an agent cannot be given `tools`", "Run it on API arms only.")
-    coded = [case for case in cases if case.code]
-    if not coded:
-        return cases, []
-    from pitbird.tasks_lib.cases.folders import with_secrets_withheld
-    from pitbird.tasks_lib.cases.prompts import MAX_PROMPT_BYTES
-
-    if not all(arm.is_agent for arm in arms) and (
-        big := next((c for c in coded if len(c.messages[0]["content"]) > 2 * MAX_PROMPT_BYTES), None)
-    ):
-        raise PitbirdError(
-            f"case {big.id}", "its files are too large for a prompt", "Trim the fixture, or run it on agents only."
-        )
-    _prove_gradable(coded, config)
-    mined = [case.code for case in coded if agents and case.code and case.code.repo]
-    withheld = dict(zip(mined, with_secrets_withheld(mined, config), strict=True))
-    names = sorted({name for files in withheld.values() for name in files})
-    notes = [f"Withheld from agents, as they seem to hold secrets: {', '.join(names[:10])}."] if names else []
-    return [
-        replace(c, code=replace(c.code, withheld=withheld[c.code])) if c.code in withheld and c.code else c
-        for c in cases
-    ], notes
-
-
-def _prove_gradable(cases: Sequence[Case], config: Config) -> None:
-    from pitbird.tasks_lib.grading.changes import grade_change
-    from pitbird.tasks_lib.sandbox.run import working_kind
-
-    codes = {case.id: case.code for case in cases if case.code and case.code.command}
-    if codes:
-        working_kind(config.sandbox.kind)
-    for case_id, code in [(case_id, code) for case_id, code in codes.items() if code.reference][:1]:
-        grade = grade_change(code, Reply(edits=(code.reference or "").encode()), config.sandbox)
-        if grade.outcome != "pass":
-            fix = f"Install what its tests need on this machine, or mine again. They ended with:\n{grade.detail}"
-            raise PitbirdError(f"case {case_id}", "its own reference fails here, so every model would", fix)
-
-
-def estimate(plan: Plan, cases: Sequence[Case]) -> Json:
-    """What `--dry-run` shows: the cost if every call used all that it may, once."""
-    arms = []
-    for arm in plan.arms:
-        holds = [worst_case(arm, case) for case in cases]
-        usd = sum(hold.usd for hold in holds) * plan.repeats if arm.priced or arm.recorded else None
-        tokens = sum(hold.tokens for hold in holds) * plan.repeats
-        arms.append(
-            {
-                "arm": arm.name,
-                "model": arm.model,
-                "trials": plan.planned[arm.name],
-                "worst_case_usd": usd,
-                "worst_case_tokens": tokens,
-            }
-        )
-    known = [arm["worst_case_usd"] for arm in arms if arm["worst_case_usd"] is not None]
-    return {
-        "suite": plan.suite,
-        "cases": len(cases),
-        "repeats": plan.repeats,
-        "trials": sum(plan.planned.values()),
-        "worst_case_usd": sum(known) if len(known) == len(arms) else None,
-        "budget_usd": plan.caps.usd,
-        "budget_tokens": plan.caps.tokens,
-        "arms": arms,
-        "notes": plan.notes,
-    }
-
-
-def check_affordable(plan: Plan, cases: Iterable[Case]) -> None:
-    """A budget too small for even the first call would store a run of nothing."""
-    first = next(iter(cases))
-    for arm in plan.arms:
-        hold = worst_case(arm, first)
-        fix = "Give a larger {}; it is the total for the run."
-        if hold.usd > plan.caps.usd:
-            raise PitbirdError(
-                f"arm {arm.name}",
-                f"one call may cost ${hold.usd:.4f}, and ${plan.caps.usd:.4f} is left",
-                fix.format("--budget"),
-            )
-        if hold.tokens > plan.caps.tokens.get(arm.name, hold.tokens):
-            raise PitbirdError(
-                f"arm {arm.name}",
-                f"one call may use {hold.tokens:,} tokens, more than it has left",
-                fix.format("--budget-tokens"),
-            )

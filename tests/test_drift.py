@@ -13,7 +13,8 @@ from pitbird.flows import deployments
 from pitbird.tasks_lib.cases.results import read_results
 from pitbird.tasks_lib.errors import PitbirdError
 from pitbird.tasks_lib.rules.detector import Detector, Night
-from pitbird.tasks_lib.rules.drift import Series, Watch, drift
+from pitbird.tasks_lib.rules.drift import drift
+from pitbird.tasks_lib.rules.series import Series, Watch
 from pitbird.tasks_lib.settings import DriftSettings
 from pitbird.warehouse.sheets import read_sheet
 from tests.endpoint import echo, error, number

@@ -16,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pitbird.flows import deployments
-from pitbird.proxy.app import running
+from pitbird.proxy.server import running
 from pitbird.tasks_lib.config import load_config
 from pitbird.tasks_lib.records import Verdict
 from pitbird.tasks_lib.report.litellm import stage_config

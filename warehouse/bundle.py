@@ -10,7 +10,7 @@ import msgspec
 from pitbird.tasks_lib.files import slug
 from pitbird.tasks_lib.records import Key, Verdict
 from pitbird.tasks_lib.report.markdown import table, verdict_markdown
-from pitbird.tasks_lib.rules.drift import Watch
+from pitbird.tasks_lib.rules.series import Watch
 from pitbird.tasks_lib.secrets import masked
 from pitbird.warehouse.history import open_history, rows
 from pitbird.warehouse.runs import Run

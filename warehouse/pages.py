@@ -6,7 +6,7 @@ import msgspec
 
 from pitbird.tasks_lib.records import Json
 from pitbird.tasks_lib.report.text import percent
-from pitbird.tasks_lib.rules.drift import Watch
+from pitbird.tasks_lib.rules.series import Watch
 from pitbird.warehouse.history import Connection, open_history, rows
 from pitbird.warehouse.runs import Run
 from pitbird.warehouse.series import TALLIES, drift_verdicts, watches

@@ -7,14 +7,16 @@ from msgspec.structs import replace
 
 from pitbird.tasks_lib.arms.arm import credentials
 from pitbird.tasks_lib.arms.resolve import with_todays_access
+from pitbird.tasks_lib.cases.preflight import prepared
 from pitbird.tasks_lib.cases.suite import read_suite
 from pitbird.tasks_lib.config import Config
 from pitbird.tasks_lib.errors import PitbirdError
 from pitbird.tasks_lib.plan import Caps, Request, new_run_id
-from pitbird.tasks_lib.planning import check_affordable, check_numbers, estimate, find_suite, make_plan, prepared
+from pitbird.tasks_lib.planning import check_numbers, find_suite, make_plan
 from pitbird.tasks_lib.project import make_home
 from pitbird.tasks_lib.records import Json
 from pitbird.tasks_lib.report.progress import mining_progress
+from pitbird.tasks_lib.runner.caps import check_affordable, estimate
 from pitbird.tasks_lib.runner.ledger import Graded, Ledger
 from pitbird.tasks_lib.secrets import scanner
 from pitbird.warehouse.runs import Run

@@ -12,7 +12,8 @@ import numpy as np
 from pitbird.tasks_lib.files import slug, write_whole
 from pitbird.tasks_lib.records import Json, Verdict, digest
 from pitbird.tasks_lib.rules.detector import Night
-from pitbird.tasks_lib.rules.drift import WATCHED, Series, Watch, drift
+from pitbird.tasks_lib.rules.drift import drift
+from pitbird.tasks_lib.rules.series import WATCHED, Series, Watch
 from pitbird.tasks_lib.settings import DriftSettings
 from pitbird.warehouse.history import Connection, open_history, rows
 from pitbird.warehouse.runs import Run

@@ -10,7 +10,7 @@ from pitbird.tasks_lib.errors import PitbirdError, suggest
 
 if TYPE_CHECKING:
     from pitbird.tasks_lib.config import Config
-    from pitbird.tasks_lib.rules.drift import Watch
+    from pitbird.tasks_lib.rules.series import Watch
 
 
 def drift(

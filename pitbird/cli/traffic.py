@@ -24,7 +24,7 @@ def proxy(rollout: str, /, *, port: Port = 8787, host: str = "127.0.0.1") -> Non
     import gc
     import signal
 
-    from pitbird.proxy.app import running
+    from pitbird.proxy.server import running
     from pitbird.tasks_lib.report.progress import say
     from pitbird.tasks_lib.traffic.stages import Rollout
 

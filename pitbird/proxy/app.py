@@ -1,15 +1,14 @@
-"""The server that an application points its base URL at."""
+"""Routing each request to the primary or the candidate."""
 
 import asyncio
 import hmac
 import ipaddress
 import json
-import os
 import random
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
 
 import aiohttp
 from aiohttp import web
@@ -20,9 +19,8 @@ from pitbird.proxy.streams import as_events
 from pitbird.proxy.upstream import Upstream
 from pitbird.tasks_lib.arms.endpoint import MAX_RESPONSE_BYTES, TooLargeError, read_capped
 from pitbird.tasks_lib.arms.responses import as_object
-from pitbird.tasks_lib.errors import PitbirdError
 from pitbird.tasks_lib.records import Attempt, Failure, Json, digest
-from pitbird.tasks_lib.secrets import redact, scanner, secret_among
+from pitbird.tasks_lib.secrets import redact, secret_among
 from pitbird.tasks_lib.traffic.faults import guarded, through
 from pitbird.tasks_lib.traffic.recorded import UnusableError, request_case
 from pitbird.tasks_lib.traffic.segments import expire_bodies
@@ -197,53 +195,3 @@ class Proxy:
         else:
             exchange.primary = Attempt(failure=Failure("server_error"))
         self.mirror.offer(exchange)
-
-
-@asynccontextmanager
-async def running(
-    rollout: Rollout, host: str, port: int, clock: Callable[[], datetime] = lambda: datetime.now(UTC)
-) -> AsyncIterator[tuple[Proxy, int]]:
-    """The proxy, and the port that it listens on."""
-    token = os.environ.get(rollout.settings.token_env, "").strip()
-    if not token and not is_loopback(host):
-        problem = "anyone who reaches it could spend the primary's key"
-        raise PitbirdError(
-            f"--host {host}", problem, f"Set {rollout.settings.token_env}, and give callers that as their API key."
-        )
-    scanner()
-    connections = aiohttp.TCPConnector(limit=0, keepalive_timeout=4)
-    via_proxy = any(
-        name.lower() in ("http_proxy", "https_proxy") for name in os.environ
-    )  # looking costs a thread per request
-    async with aiohttp.ClientSession(
-        connector=connections,
-        timeout=aiohttp.ClientTimeout(sock_connect=3),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        trust_env=via_proxy,
-    ) as session:
-        proxy = Proxy(rollout, session, token, clock)
-        app = web.Application(client_max_size=rollout.settings.max_body_mb << 20)
-        app.router.add_route("*", "/{path:.*}", proxy.handle)
-        runner = web.AppRunner(app, access_log=None)
-        await runner.setup()
-        workers = [
-            asyncio.create_task(job)
-            for job in (proxy.keep_house(), *(proxy.mirror.work() for _ in range(rollout.candidate.slots)))
-        ]
-        try:
-            try:
-                await web.TCPSite(runner, host, port, backlog=1024).start()
-            except OSError as error:
-                raise PitbirdError(
-                    f"{host}:{port}", f"cannot be used ({error.strerror})", "Choose another with --port."
-                ) from None
-            yield proxy, runner.addresses[0][1]
-        finally:
-            await runner.cleanup()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(proxy.mirror.queue.join(), 2)
-            for worker in workers:
-                worker.cancel()
-            await asyncio.wait(workers)
-            proxy.mirror.save_spending()
-            proxy.mirror.recorder.close()

@@ -5,7 +5,8 @@ from math import log10
 
 from pitbird.tasks_lib.records import Json
 from pitbird.tasks_lib.report.text import dollars, percent
-from pitbird.tasks_lib.rules.drift import Watch, all_changes
+from pitbird.tasks_lib.rules.series import Watch
+from pitbird.tasks_lib.rules.symptoms import all_changes
 
 LEFT, RIGHT, TOP, BOTTOM = 48, 600, 24, 200
 HEAT_NIGHTS = 60

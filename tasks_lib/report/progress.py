@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pitbird.tasks_lib.report.text import plain
 
 if TYPE_CHECKING:
-    from pitbird.tasks_lib.mining.mine import Mined
+    from pitbird.tasks_lib.mining.selection import Mined
 
 LINE_SECONDS = 5
 
