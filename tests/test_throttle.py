@@ -17,7 +17,7 @@ class Skipping(selectors.SelectSelector):
         return []
 
 
-def simulate(admits, calls, monkeypatch, slots=64):
+def simulate(admits, calls, monkeypatch, slots=64, latency=0.05):
     """Returns the seconds taken and the requests sent."""
     clock = Skipping()
     loop = asyncio.SelectorEventLoop(clock)
@@ -29,12 +29,12 @@ def simulate(admits, calls, monkeypatch, slots=64):
         for _ in waiting:
             while True:
                 sent.append(await pacer.wait())
-                paced, served = sent[-1], admits(clock.now - 1000)
-                await asyncio.sleep(0.05 if served else 0.002)
-                paced.refused += not served
+                call, served = sent[-1], admits(clock.now - 1000)
+                await asyncio.sleep(latency if served else 0.002)
                 if served:
                     break
-                await asyncio.sleep(1)
+                pacer.refused(call)
+                await asyncio.sleep(1 + len(sent) % 10 / 100)
 
     async def run():
         await asyncio.gather(*(slot() for _ in range(slots)))

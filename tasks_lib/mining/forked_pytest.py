@@ -23,7 +23,7 @@ def run_in(tree: str, as_module: bool, seconds: float) -> int:
     child = os.fork()
     if child:
         return os.waitpid(child, 0)[1]
-    signal.alarm(int(seconds) + 1)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
     os.chdir(tree)
     os.environ.update(PWD=tree, PYTHONPATH=f"{tree}/src:{tree}")
     sys.path[:0] = [*[tree] * as_module, f"{tree}/src", tree]
@@ -39,11 +39,13 @@ def run_in(tree: str, as_module: bool, seconds: float) -> int:
 def main() -> None:
     plan = json.loads(sys.argv.pop(1))
     del sys.path[0]
+    gc.disable()
     for name in ("pytest", "asyncio", "doctest", "pdb", "unittest.mock"):
         importlib.import_module(name)
     for name in importlib.import_module("_pytest.config").default_plugins:
         importlib.import_module(f"_pytest.{name}")
     gc.freeze()
+    gc.enable()
     patience = plan["timeout"]
     for tree, should_pass in plan["runs"]:
         started = time.monotonic()

@@ -150,14 +150,12 @@ class Miner:
             )
             return cache.get(commit.sha) or validation.validate(code, commit.sha, settings.stability_runs, sandbox)
 
-        workers, kept, suspect = os.cpu_count() or 1, 0, 0
+        workers, kept, suspect = (os.cpu_count() or 1) + 1, 0, 0  # one spare, for while another waits on git
         pool = ThreadPoolExecutor(workers)
         queue: deque[tuple[Candidate, Future[validation.Finding]]] = deque()
         try:
             while kept < wanted and (kept or suspect < GIVE_UP_AFTER):
-                while len(queue) < min(4 * workers, wanted - kept + workers - 1) and (
-                    candidate := next(candidates, None)
-                ):
+                while len(queue) < min(4 * workers, wanted - kept) and (candidate := next(candidates, None)):
                     queue.append((candidate, pool.submit(check, candidate)))
                 if not queue:
                     return

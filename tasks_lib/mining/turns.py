@@ -15,7 +15,7 @@ from pitbird.tasks_lib.sandbox.toolchain import search_path
 from pitbird.tasks_lib.settings import SandboxSettings
 from pitbird.tasks_lib.workspace import Workspace
 
-GRACE_SECONDS, SLOWER = 2, 5  # tests on the parent hang once they take this much longer than on the commit
+GRACE_SECONDS, SLOWER = 1, 5  # tests on the parent hang once they take this much longer than on the commit
 PYTEST = re.compile(r"(?:(\S*python[\d.]*) -m pytest|(\S*pytest))((?: [^;&|<>$`*?~\n]*)?)")
 LOADED_BY_PYTEST = (
     "pytest",

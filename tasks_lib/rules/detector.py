@@ -59,7 +59,7 @@ def advance(ratios: Vector, evidence: Vector) -> Vector:
 
 
 def weighted(ratios: Vector, watched: NDArray[np.bool_]) -> Vector:
-    each = log(CASE_WEIGHT / max(np.count_nonzero(watched), 1))
+    each = log(CASE_WEIGHT / (int(watched.sum()) or 1))
     return np.concatenate([ratios[:3] + SHARED_WEIGHTS, np.where(watched, ratios[3:] + each, -np.inf)])
 
 

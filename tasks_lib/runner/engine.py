@@ -16,7 +16,7 @@ from pitbird.tasks_lib.records import Attempt, Failure, Grade, Key, Reply
 from pitbird.tasks_lib.rules.early_stop import EarlyStop
 from pitbird.tasks_lib.runner.budget import Budget
 from pitbird.tasks_lib.runner.ledger import Event, Got, Graded, Ledger, Sent, charge_for
-from pitbird.tasks_lib.runner.throttle import Round, Throttle
+from pitbird.tasks_lib.runner.throttle import Mark, Throttle
 
 HEAD_START = 0.5  # an arm's first call goes alone, to meet a bad key or an unsupported field once and not 64 times
 OUT_OF_BUDGET = Grade("skipped", "budget", "the budget is spent")
@@ -57,7 +57,7 @@ class Lane:
         while self.waits:
             self.waits.pop().reschedule(0)
 
-    async def ready(self, pause: float) -> Round | None:
+    async def ready(self, pause: float) -> Mark | None:
         """Returns when a call may go; None as soon as the lane is stopped."""
         if self.stopped:
             return None
@@ -207,7 +207,7 @@ class Runner:
             self.budget.settle(key.arm, hold, charge)
             lane.answered.set()
         if (failure := attempt.failure) and not attempt.fault and (failure.reason == "rate_limited" or failure.wait):
-            paced.refused += 1
+            lane.throttle.refused(paced)
         return attempt
 
     def _stop_all(self, why: Grade) -> None:

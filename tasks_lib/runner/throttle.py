@@ -2,66 +2,94 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
-from math import inf, sqrt
-from statistics import median
+from collections import deque
+from math import inf
+from typing import NamedTuple
 
-SLOWEST = 0.1
-TOLERATED = 0.06  # a few 429s are the price of knowing where the limit is
-CREEP, LEAP = 0.02, 1.0  # growth in a round: near a known limit, and far from any
-FRUITLESS_CUTS = 3
+SLOWEST, FIRST_PACES = 0.1, (40, 120)  # calls a second
+CREEP, STRIDE, LEAP = 0.008, 0.3, 0.7  # growth at each step: just after a 429, at the start, and at most
+STEP_SECONDS, STEP_CALLS = 0.25, 4
+FAIR_SAMPLE = 8
+UNPACED_TOLERANCE, MOST_CREDIT = 0.1, 12
 
 
-@dataclass
-class Round:
-    """A second or more of calls. What was not refused counts as accepted at once, however long its answer takes."""
+class Mark(NamedTuple):
+    at: float
+    sent: int
+    refused: int
 
-    began: float
-    sent: int = 0
-    refused: int = 0
+    @property
+    def accepted(self) -> int:
+        return self.sent - self.refused
 
 
 class Throttle:
-    """Unpaced until calls are refused. Then each round sets the pace to what was accepted, or tries a little more."""
+    """Unpaced until calls are refused.
+
+    At each 429 the endpoint's allowance is used up, so what it accepted between two of them is its capacity, or less.
+    A 429 brings the pace down towards that figure. Without one the pace grows, slowly at first.
+    """
 
     def __init__(self, per_minute: float | None = None) -> None:
-        self.ceiling = self.rate = per_minute / 60 if per_minute else None
-        self._turn, self._last = asyncio.Lock(), 0.0
-        self._round: Round | None = None
-        self._growth, self._noise = LEAP, 0.0
-        self._cuts: list[tuple[float, float]] = []
+        self.ceiling = self.rate = per_minute / 60 if per_minute else inf
+        self._turn, self._last, self._refused_at = asyncio.Lock(), 0.0, 0.0
+        self._sent = self._refused = 0
+        self._step = self._furthest = Mark(0, 0, 0)
+        self._marks: deque[Mark] = deque()
+        self._growth, self._noise, self._credit = LEAP, 0.0, 2.0
+        self._best, self._best_at = 0.0, self._step
 
-    async def wait(self) -> Round:
-        """Returns when the next call may go. A 429 is then counted in the round that this returns."""
-        if self.rate:
+    async def wait(self) -> Mark:
+        """Returns when the next call may go, with the mark to report if it is refused."""
+        if self.rate < inf:
             async with self._turn:
-                while (early := self._last + 1 / (self.rate or inf) - time.monotonic()) > 0:
-                    await asyncio.sleep(min(early, 0.25))
+                while (early := self._last + 1 / self.rate - time.monotonic()) > 0:
+                    await asyncio.sleep(min(early, STEP_SECONDS))
                 self._last = time.monotonic() + max(early, -0.002)  # makes up for a timer that fired late
-        now = time.monotonic()
-        if not self._round or self._ended(self._round, now - self._round.began):
-            self._round = Round(now)
-        self._round.sent += 1
-        return self._round
+        self._sent += 1
+        self._credit = min(self._credit + self._noise + UNPACED_TOLERANCE * (self.rate == inf), MOST_CREDIT)
+        now, step = Mark(time.monotonic(), self._sent, self._refused), self._step
+        if now.at - step.at >= STEP_SECONDS and now.sent - step.sent >= STEP_CALLS:
+            held_back = (now.sent - step.sent) / (now.at - step.at) > self.rate / 2
+            if held_back and self._refused_at <= step.at:
+                self.rate, self._growth = (
+                    min(self.rate * (1 + self._growth), self.ceiling),
+                    min(self._growth * 1.5, LEAP),
+                )
+            self._step, self._noise = now, self._noise * 0.99
+        return now
 
-    def _ended(self, past: Round, seconds: float) -> bool:
-        """One in which nothing was accepted goes on: an outage says nothing of the limit, and backoff covers it."""
-        enough = past.refused >= 4 or past.sent >= (8 if self._growth == LEAP else 30)
-        if seconds < 1 or not enough or past.sent == past.refused:
-            return False
-        share, accepted = past.refused / past.sent, (past.sent - past.refused) / seconds
-        rate, noise = self.rate, self._noise
-        self._noise *= 0.95
-        if share > noise + TOLERATED + 2 * sqrt(noise / past.sent) and past.refused > 1:
-            rate, self._growth = accepted, LEAP if share > 0.5 else CREEP
-            falling = self._cuts and accepted < 0.93 * self._cuts[-1][0]
-            self._cuts = [*(self._cuts if falling else ()), (accepted, share)]
-            # At a real limit, what is accepted holds steady as the pace falls. These 429s are not about the pace.
-            if len(self._cuts) > FRUITLESS_CUTS:
-                rate, self._noise, self._cuts = self.ceiling, min(0.5, median(s for _, s in self._cuts)), []
-        elif rate and share <= noise + TOLERATED / 3:
-            rate, self._growth = min(rate * (1 + self._growth), 4 * accepted), min(2 * self._growth, LEAP)
-        else:
-            self._growth = CREEP
-        self.rate = rate and min(max(rate, SLOWEST), self.ceiling or inf)
-        return True
+    def refused(self, call: Mark) -> None:
+        self._refused += 1
+        self._furthest = max(self._furthest, call)
+        now, marks = self._furthest._replace(refused=self._refused), self._marks
+        while marks and marks[-1].accepted > now.accepted:  # 429s come back out of order, so that one counted too many
+            marks.pop()
+        if self._credit >= 1:
+            self._credit -= 1
+            return
+        self._refused_at = now.at
+        if (
+            not marks or now.accepted > marks[-1].accepted
+        ):  # only the first of a run, so an outage leaves the pace alone
+            marks.append(now)
+        last = marks[-1]
+        while len(marks) > 1 and marks[1].at <= last.at - 1 and last.accepted - marks[1].accepted >= FAIR_SAMPLE:
+            marks.popleft()
+        if self.rate == inf:
+            self.rate = min(max(now.accepted - self._step.accepted, FIRST_PACES[0]), FIRST_PACES[1])
+            self._growth, self._step = STRIDE, now
+        elif (seconds := last.at - marks[0].at) >= 0.9:
+            self._slow_down((last.accepted - marks[0].accepted) / seconds, now)
+
+    def _slow_down(self, capacity: float, now: Mark) -> None:
+        self.rate, self._growth = min(self.rate, max(capacity, self.rate * 0.8, SLOWEST)), CREEP
+        if min(capacity, self.rate) > self._best:
+            self._best, self._best_at = min(capacity, self.rate), now
+        elif (
+            self.rate < self._best / 3
+        ):  # a third of what it took before is still refused, so the pace is not the cause
+            share = (now.refused - self._best_at.refused) / max(now.sent - self._best_at.sent, 1)
+            self._best = 0.0
+            if share < 0.5:
+                self._noise, self._growth, self._credit = min(2 * share, 0.7), LEAP, MOST_CREDIT
