@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pitbird.tasks_lib.scratch import remove, scratch
 
 BYTES_AS_THEY_ARE = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
-LITTER = "__pycache__/\n*.pyc\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\n.DS_Store\n/node_modules\n/.venv\n/venv\n"
+LITTER = "__pycache__/\n*.pyc\n*.egg-info/\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\n.DS_Store\n/node_modules\n/.venv\n/venv\n"
 FILE_MODES = ("100644", "100755")
 
 

@@ -1,6 +1,7 @@
 """Agent arms, with a scripted program as the agent. The real CLIs are in real/test_agent_clis.py."""
 
 import asyncio
+import json
 import os
 import sys
 from pathlib import Path
@@ -94,6 +95,18 @@ def test_what_the_agent_did_is_graded_and_what_the_service_did_is_an_error(pitbi
     stored = Path(".pitbird/runs", rows["hang"]["run_id"], "journal.jsonl").read_text() + str(rows)
     assert KEY not in stored
     assert "grep -q" not in stored
+
+
+def test_a_cli_that_goes_round_the_relay_is_billed_by_its_own_account(pitbird, sql):
+    written_cases("one")
+    tokens = {"inputTokens": 70, "cacheReadInputTokens": 30, "outputTokens": 5}
+    result = {"type": "result", "subtype": "success", "total_cost_usd": 0.25, "modelUsage": {"m": tokens}}
+    write({"simulated-claude": f"#!/bin/sh\necho good > f.txt; echo '{json.dumps(result)}'"})
+    Path("simulated-claude").chmod(0o755)
+    arm = 'agent = "claude"\nmodel = "m"\nexecutable = "./simulated-claude"\napi_key_env = "KEY"\n'
+    write({"pitbird.toml": f'[arms.a]\n{arm}base_url = "http://127.0.0.1:1"'})
+    pitbird("run", "cases", "--repeats", 1, status=0)
+    assert sql("SELECT input_tokens, cost_usd FROM trials") == [{"input_tokens": 100, "cost_usd": 0.25}]
 
 
 def test_an_agent_sees_no_later_commit_hidden_test_or_secret(pitbird, endpoint, sql, monkeypatch):

@@ -6,13 +6,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pitbird.tasks_lib.arms.arm import Arm
-from pitbird.tasks_lib.arms.responses import as_object
+from pitbird.tasks_lib.arms.responses import as_object, read_usage
 from pitbird.tasks_lib.errors import PitbirdError
 from pitbird.tasks_lib.files import read_text
-from pitbird.tasks_lib.records import Json
+from pitbird.tasks_lib.records import Json, Usage
 from pitbird.tasks_lib.sandbox.run import Ran
 
 CLI_RETRIES = 1  # the runner retries too, and counts what that costs
+CLAUDE_COUNTS = {
+    "input_tokens": "inputTokens",
+    "output_tokens": "outputTokens",
+    "cache_read_input_tokens": "cacheReadInputTokens",
+    "cache_creation_input_tokens": "cacheCreationInputTokens",
+}
 CLAUDE_LIMITS = {"error_max_turns": "turn_limit", "error_max_budget_usd": "budget_limit"}
 
 
@@ -33,6 +39,7 @@ class Ending:
     limit: str | None = None
     turns: int | None = None
     cost: float | None = None
+    usage: Usage | None = None
 
 
 def mcp_servers(arm: Arm, tree: Path, home: Path) -> Json:
@@ -123,7 +130,9 @@ def _claude_ending(events: list[Json]) -> Ending | None:
     text, refused = str(result.get("result") or ""), result.get("stop_reason") == "refusal"
     limit = CLAUDE_LIMITS.get(str(result.get("subtype")))
     failed = result.get("is_error") and not limit and not refused
-    guessed = any(usage.get("costBasis") == "unknown" for usage in (result.get("modelUsage") or {}).values())
+    models = list((result.get("modelUsage") or {}).values())  # unlike `usage`, it has the turn that passed a limit
+    guessed = any(model.get("costBasis") == "unknown" for model in models)
+    counts = {ours: sum(model.get(theirs, 0) for model in models) for ours, theirs in CLAUDE_COUNTS.items()}
     return Ending(
         text,
         error=(text or str(result.get("errors") or result.get("subtype"))) if failed else None,
@@ -132,6 +141,7 @@ def _claude_ending(events: list[Json]) -> Ending | None:
         limit=limit or ("tool_denied" if result.get("permission_denials") else None),
         turns=result.get("num_turns"),
         cost=None if guessed else result.get("total_cost_usd"),
+        usage=read_usage(counts),
     )
 
 
@@ -142,4 +152,5 @@ def _codex_ending(events: list[Json]) -> Ending | None:
     last = next((event for event in reversed(events) if event.get("type") in ("turn.completed", "turn.failed")), None)
     if last is None:
         return None
-    return Ending(text, error=str((last.get("error") or {}).get("message")) if last["type"] == "turn.failed" else None)
+    error = str((last.get("error") or {}).get("message")) if last["type"] == "turn.failed" else None
+    return Ending(text, error, usage=read_usage(last.get("usage")))

@@ -10,10 +10,11 @@ from pitbird.tasks_lib.agents.install import needed_files, program
 from pitbird.tasks_lib.agents.relay import Relay, relay_for
 from pitbird.tasks_lib.arms.arm import Arm, credentials, from_env
 from pitbird.tasks_lib.arms.failures import AUTH, QUOTA, RATE, classify
+from pitbird.tasks_lib.arms.prices import cost_of
 from pitbird.tasks_lib.cases.case import Case, Code
 from pitbird.tasks_lib.grading.changes import MAX_PATCH_BYTES
 from pitbird.tasks_lib.grading.oracle import SetupError, prepare
-from pitbird.tasks_lib.records import Attempt, Failure, Reply, unbilled
+from pitbird.tasks_lib.records import Attempt, Failure, Reply, Usage, unbilled
 from pitbird.tasks_lib.sandbox.run import Job, Ran, SandboxError, run_confined
 from pitbird.tasks_lib.secrets import redact
 from pitbird.tasks_lib.settings import SandboxSettings
@@ -81,9 +82,8 @@ def _attempt_of(ran: Ran, relay: Relay, space: Workspace, before: str | None) ->
     ending = read_ending(arm, ran)
     edits = _edits(space, before, keys) if before else None
     result = _outcome(ran, ending, relay, stalled, bool(edits))
-    metered = bool(arm.base_url) and not relay.unmetered and not relay.silence
-    cost = (relay.cost if metered else None) if arm.price or not relay.turns else ending.cost
-    made = Attempt(usage=relay.usage if metered else None, cost=cost, seconds=ran.seconds, raw=ran.output[-RAW_CHARS:])
+    usage, cost = _bill(relay, ending)
+    made = Attempt(usage=usage, cost=cost, seconds=ran.seconds, raw=ran.output[-RAW_CHARS:])
     if isinstance(result, Failure):
         return replace(made, failure=result)
     turns = ending.turns or relay.turns or None
@@ -91,6 +91,16 @@ def _attempt_of(ran: Ran, relay: Relay, space: Workspace, before: str | None) ->
         made,
         reply=replace(result, edits=edits, turns=turns, served_model=relay.served_model, cli_version=arm.cli_version),
     )
+
+
+def _bill(relay: Relay, ending: Ending) -> tuple[Usage | None, float | None]:
+    """By the relay's meter. The CLI's own account serves if it went round the relay, as it does to reach Bedrock."""
+    arm = relay.arm
+    if not relay.turns and (ending.usage or ending.cost):
+        return ending.usage, cost_of(ending.usage, arm.price) or ending.cost
+    metered = bool(arm.base_url) and not relay.unmetered and not relay.silence
+    cost = (relay.cost if metered else None) if arm.price or not relay.turns else ending.cost
+    return relay.usage if metered else None, cost
 
 
 def _edits(space: Workspace, before: str, keys: list[str]) -> bytes:

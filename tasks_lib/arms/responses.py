@@ -61,7 +61,10 @@ def read_usage(reported: object) -> Usage | None:
     if prompt is None or output is None:
         return None
     details = _dict(usage.get("prompt_tokens_details") or usage.get("input_tokens_details")) | usage
-    cached = _count(details, "cached_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens") or 0
+    cached = (
+        _count(details, "cached_tokens", "cached_input_tokens", "prompt_cache_hit_tokens", "cache_read_input_tokens")
+        or 0
+    )
     written = _count(details, "cache_write_tokens", "cache_creation_input_tokens") or 0
     if cached + written > prompt or ("prompt_tokens" not in usage and usage.keys() & BESIDE_THE_INPUT):
         prompt += cached + written

@@ -30,10 +30,6 @@ class Edit:
     def added(self) -> list[str]:
         return [line for hunk in self.hunks for line in hunk.side("+")]
 
-    @property
-    def removed(self) -> list[str]:
-        return [line for hunk in self.hunks for line in hunk.side("-")]
-
 
 def edits_between(space: Workspace, old: str, new: str) -> dict[str, Edit]:
     changes = space.changes(old, new)

@@ -18,7 +18,7 @@ RUNNER_TOO = re.compile(
     r"|build\.gradle(\.kts)?|\.npmrc|\.cargo/config(\.toml)?)$"
 )
 IMPOSTOR = re.compile(
-    r"^(src/|lib/)?(_?pytest|pluggy|unittest|doctest)(\.py$|/)|(^|/)((site|user)customize\.py|[^/]*\.pth|check\.sh)$"
+    r"^(src/|lib/)?(_?pytest|pluggy|unittest|doctest)(\.py$|/)|(^|/)((site|user)customize\.py|[^/]*\.pth)$"
     r"|(^|/)(node_modules|\.venv|[^/]*\.(dist|egg)-info)/"
 )
 

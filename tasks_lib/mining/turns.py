@@ -82,7 +82,7 @@ def _forked(turns: Sequence[Turn], code: Code, sandbox: SandboxSettings) -> list
         Ran(int(status != "0"), output, "", "time_limit" if status == "hang" else None, 0)
         for output, status in zip(ended[::2], ended[1::2], strict=True)
     ]
-    return [*runs, Ran(1, rest, whole.stderr, whole.limit, 0)] if runs or whole.limit else []
+    return [*runs, Ran(1, rest, whole.stderr, whole.limit or "ended", 0)] if runs or whole.limit else []
 
 
 def _interpreter_of(script: str, code: Code) -> str | None:

@@ -214,7 +214,7 @@ def test_only_the_configured_arm_gets_instructions_hooks_and_named_servers(pitbi
     write(
         {
             "pitbird.toml": arm(agent, bare.url)
-            + arm(agent, configured.url, 'config = ["."]\nmcp_servers = ["named"]').replace(
+            + arm(agent, configured.url, 'config = ["."]\nmcp_servers = ["named"]\nnetwork = false').replace(
                 f"arms.{agent}", "arms.mine"
             )
         }
