@@ -10,7 +10,7 @@ demo: .venv/ready
 	$(RUN)/pitbird demo
 
 test: .venv/ready
-	$(RUN)/pytest -q -n 3 --dist worksteal --max-worker-restart 0
+	$(RUN)/pytest -q -n 3 --maxschedchunk 1 --max-worker-restart 0
 
 # A real model server, the real agent CLIs, a real LiteLLM proxy and a real browser. Needs npm and Chromium.
 test-real: .venv/ready .tools/model/ready .tools/agents/ready .tools/litellm/ready

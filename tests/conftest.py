@@ -32,6 +32,11 @@ def pytest_configure(config):
     context.GLOBAL_SETTINGS_CONTEXT = context.root_settings_context()
 
 
+def pytest_collection_modifyitems(items):
+    """The slow files go first, so that no worker is left with one of them at the end."""
+    items.sort(key=lambda item: item.path.stem not in ("test_faults", "test_prefect", "test_install"))
+
+
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch):
     folder = tmp_path / "project"
