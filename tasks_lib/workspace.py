@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pitbird.tasks_lib.scratch import remove, scratch
 
 BYTES_AS_THEY_ARE = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
-LITTER = "__pycache__/\n*.pyc\n*.egg-info/\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\n.DS_Store\n/node_modules\n/.venv\n/venv\n"
+LITTER = "__pycache__/ *.pyc *.egg-info/ .pytest_cache/ .mypy_cache/ .ruff_cache/ .DS_Store /node_modules /.venv /venv"
 FILE_MODES = ("100644", "100755")
 
 
@@ -157,7 +157,7 @@ def _init(folder: Path, sha256: bool) -> None:
     form = "1\n[extensions]\nobjectFormat = sha256" if sha256 else "0"
     (folder / "config").write_text(f"[core]\nquotePath = false\nrepositoryFormatVersion = {form}\n")
     (folder / "info/attributes").write_text(BYTES_AS_THEY_ARE)
-    (folder / "info/exclude").write_text(LITTER)
+    (folder / "info/exclude").write_text(LITTER.replace(" ", "\n"))
     (folder / "HEAD").write_text("ref: refs/heads/main\n")
 
 

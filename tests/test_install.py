@@ -8,7 +8,7 @@ import sysconfig
 import zipfile
 from pathlib import Path
 
-from tests.helpers import ROOT, write
+from tests.helpers import ROOT, free_port, write
 
 
 def test_the_wheel_holds_every_file_and_its_demo_runs_beside_another_flows_folder(tmp_path):
@@ -33,6 +33,7 @@ def test_the_wheel_holds_every_file_and_its_demo_runs_beside_another_flows_folde
 
     write({"flows/__init__.py": "raise SystemExit('the wrong flows')"})
     env = os.environ | {"PYTHONPATH": f"{site}:{sysconfig.get_path('purelib')}"}
+    env["http_proxy"] = f"http://127.0.0.1:{free_port()}"  # a company's proxy, which cannot reach this machine
     demo = subprocess.run([sys.executable, "-m", "pitbird", "demo"], env=env, capture_output=True, text=True)
     assert demo.returncode == 0, demo.stderr
     for words in (

@@ -77,11 +77,17 @@ def _explain(error: BaseException) -> int:
 
 
 def main() -> NoReturn:
+    from urllib.request import getproxies_environment
+
     from pitbird.flows.server import NO_TELEMETRY
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     os.environ.update(NO_TELEMETRY)
+    if (
+        "http" in (proxies := getproxies_environment()) and proxies.get("no") != "*"
+    ):  # Prefect's server and the demo's models are on loopback
+        os.environ["no_proxy"] = ",".join(filter(None, (proxies.get("no"), "127.0.0.1")))
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "1")
     gc.set_threshold(100_000, 20, 100)  # most of a short run is imports, which make objects and no garbage
