@@ -4,6 +4,8 @@ import importlib
 import time
 from collections.abc import Callable
 
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
+
 from pitbird.flows.server import reporting_to, server_if_needed
 from pitbird.tasks_lib.config import Config
 from pitbird.tasks_lib.errors import FailedExpectationsError, PitbirdError, UnfinishedError
@@ -12,6 +14,8 @@ from pitbird.tasks_lib.planning import find_suite
 from pitbird.tasks_lib.report.progress import say
 from pitbird.warehouse import checker, preparing
 from pitbird.warehouse.runs import Run
+
+BUSY_SECONDS = 90
 
 
 def start(request: Request, config: Config) -> Run:
@@ -36,6 +40,15 @@ def regrade(run: Run, config: Config) -> Run:
     return _launch(lambda: preparing.regraded(run, config), config)
 
 
+def _server_is_busy(error: BaseException) -> bool:
+    """Prefect's SQLite answers 503 when several runs start at once."""
+    return getattr(getattr(error, "response", None), "status_code", None) == 503
+
+
+def _stored_since(run: Run, moment: float) -> bool:
+    return run.stored and (run.folder / "result.json").stat().st_mtime >= moment
+
+
 def _launch(prepare: Callable[[], Run], config: Config, request: Request | None = None) -> Run:
     began = time.time()
     checker.start()
@@ -52,17 +65,19 @@ def _launch(prepare: Callable[[], Run], config: Config, request: Request | None 
         for module in ("pitbird.tasks_lib.arms.sdk", "scipy.special") if server else ():
             importlib.import_module(module)  # needed later, and there is nothing else to do until the server is up
         with reporting_to(server):
-            state = pitbird(config.root, run.id, request, return_state=True)
+            while_busy = Retrying(
+                retry=retry_if_exception(lambda error: _server_is_busy(error) and not _stored_since(run, began)),
+                stop=stop_after_delay(BUSY_SECONDS),
+                wait=wait_random(0.1, 1),
+                reraise=True,
+            )
+            state = while_busy(lambda: pitbird(config.root, run.id, request, return_state=True))
             if state.name not in ALARMS:
                 state.result()
     except (PitbirdError, FailedExpectationsError):
         raise
     except (Exception, KeyboardInterrupt) as error:
-        if (
-            run.stored
-            and (run.folder / "result.json").stat().st_mtime >= began
-            and not isinstance(error, KeyboardInterrupt)
-        ):
+        if _stored_since(run, began) and not isinstance(error, KeyboardInterrupt):
             say(f"The run is stored, but its flow did not end well: {error!r}")
         elif "Failed to reach API" in str(error):
             fix = "Start it, or unset PREFECT_API_URL (`prefect config unset PREFECT_API_URL`) to use a temporary one."

@@ -10,6 +10,7 @@ import time
 import uuid
 from pathlib import Path
 
+import httpx2
 import psutil
 import pytest
 
@@ -156,10 +157,26 @@ def test_a_task_that_crashes_is_retried_from_the_journal(endpoint, pitbird, sql,
     assert len(server.bodies) == 20
 
 
+def test_a_run_waits_for_a_prefect_server_that_is_too_busy_to_start_it(endpoint, pitbird, monkeypatch):
+    from pitbird.flows import pipeline
+
+    busy = httpx2.HTTPStatusError("busy", request=httpx2.Request("POST", "/"), response=httpx2.Response(503))
+    real, refusals = pipeline.pitbird, [busy, busy]
+
+    def crowded(*args, **options):
+        if refusals:
+            raise refusals.pop()
+        return real(*args, **options)
+
+    monkeypatch.setattr(pipeline, "pitbird", crowded)
+    assert "3 of 3" in pitbird("run", numbered_cases(3), "--model", "m", "--base-url", endpoint().url, status=0).out
+
+
 def test_four_runs_at_once(endpoint, pitbird, sql):
     server, cases = endpoint(), numbered_cases(50)
     processes = [start("run", cases, "--model", f"m{n}", "--base-url", server.url) for n in range(4)]
-    assert [finish(process).status for process in processes] == [0] * 4
+    ended = [finish(process) for process in processes]
+    assert [ran.status for ran in ended] == [0] * 4, [ran.err for ran in ended]
     assert [row["passed"] for row in sql("FROM scores")] == [50] * 4
     pitbird("check", status=0)
 

@@ -89,7 +89,7 @@ def main() -> NoReturn:
     ):  # Prefect's server and the demo's models are on loopback
         os.environ["no_proxy"] = ",".join(filter(None, (proxies.get("no"), "127.0.0.1")))
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "1")
+    os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "2")  # its own five take minutes on a dead server
     gc.set_threshold(100_000, 20, 100)  # most of a short run is imports, which make objects and no garbage
     status = execute(sys.argv[1:])
     gc.freeze()
