@@ -26,6 +26,7 @@ def pytest_configure(config):
     from pitbird.flows.server import NO_TELEMETRY, start_server
 
     os.environ.update(NO_TELEMETRY, PREFECT_HOME=home, PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL")
+    os.environ["PREFECT_CLIENT_RETRY_EXTRA_CODES"] = "500"  # all test processes share one SQLite file
     os.environ["PREFECT_API_URL"] = start_server(temporary=False).api
     from prefect import context
 

@@ -136,7 +136,12 @@ def prefect_api(path, body=None, base=None):
     import httpx2
 
     url = f"{base or os.environ['PREFECT_API_URL']}{path}"
-    return (httpx2.get(url) if body is None else httpx2.post(url, json=body)).raise_for_status().json()
+    for _ in range(20):  # a busy SQLite file gives 5xx
+        response = httpx2.request("GET" if body is None else "POST", url, json=body, timeout=60)
+        if not response.is_server_error:
+            break
+        time.sleep(0.3)
+    return response.raise_for_status().json()
 
 
 def results_csv(nights, rates, ago=0, version="1.0.0", model="m"):

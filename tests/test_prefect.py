@@ -1,8 +1,8 @@
 """Deployments on a real Prefect server, with a real worker and with `pitbird serve`."""
 
-import os
 import signal
 import subprocess
+import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -27,7 +27,13 @@ from tests.helpers import (
 
 
 def prefect(*args):
-    return subprocess.run([BIN / "prefect", "--no-prompt", *args], check=True, capture_output=True, text=True).stdout
+    """Tried again on failure: every test process shares this server's one SQLite file."""
+    for _ in range(4):
+        done = subprocess.run([BIN / "prefect", "--no-prompt", *args], capture_output=True, text=True)
+        if not done.returncode:
+            return
+        warnings.warn(f"prefect {args} failed: {done.stdout[-1000:]}{done.stderr[-1000:]}", stacklevel=2)
+    raise AssertionError(done.stdout + done.stderr)
 
 
 @contextmanager
@@ -60,11 +66,11 @@ def test_watch_triggers_new_model_which_a_process_worker_runs_to_a_verdict(pitbi
             + '[watch.acme]\narm = "current"\npattern = "acme-*"\nsuite = "starter"\n'
         }
     )
-    prefect("work-pool", "create", "pitbird", "--type", "process")
+    prefect("work-pool", "create", "pitbird", "--type", "process", "--overwrite")
     prefect("deploy", "--all")
     deployed = {entry["name"]: entry for entry in prefect_api("/deployments/filter", {})}
     for entry in deployed.values():
-        httpx2.post(f"{os.environ['PREFECT_API_URL']}/deployments/{entry['id']}/pause_deployment").raise_for_status()
+        prefect_api(f"/deployments/{entry['id']}/pause_deployment", {})
     assert deployed["nightly"]["schedules"][0]["schedule"]["cron"] == "17 2 * * *"
     assert {
         deployed[name]["global_concurrency_limit"]["limit"] for name in ("nightly", "weekly", "watch", "rollout")
