@@ -62,14 +62,14 @@ def endpoint():
 
 @pytest.fixture
 def pitbird(capsys, monkeypatch):
-    """The command line, in this process."""
+    """The command line, in this process. It must exit with `status`."""
     from pitbird.cli import execute
 
-    def run(*args, status=None, typed=""):
+    def run(*args, status=0, typed=""):
         monkeypatch.setattr("sys.stdin", io.StringIO(typed))
         capsys.readouterr()
         ran = Ran(execute(list(map(str, args))), *capsys.readouterr())
-        assert ran.status == status or (status is None and ran.status in (0, 1, 3)), ran.out + ran.err
+        assert ran.status == status, ran.out + ran.err
         return ran
 
     return run

@@ -103,8 +103,9 @@ def start(*args, **options):
     return subprocess.Popen([BIN / "pitbird", *map(str, args)], **options)
 
 
-def finish(process, timeout=200):
+def finish(process, status=0, timeout=200):
     out, err = process.communicate(timeout=timeout)
+    assert process.returncode == status, f"exit status {process.returncode}, and not {status}: {out}{err}"
     return Ran(process.returncode, out, err)
 
 
@@ -165,7 +166,7 @@ HOSTILE = [
 
 
 def hostile_run(pitbird, endpoint):
-    """24 cases, twice each, of which the candidate answers the first five with HOSTILE."""
+    """24 cases, twice each, of which the candidate answers the first five with HOSTILE, and so is held."""
     ids = ["[bold]id[/bold]", "<img src=x>", *(f"c{n}" for n in range(2, 24))]
     cases = write_cases(
         {"id": name, "prompt": f"Say {n}", "expected": str(n), "tags": ["<b>odd" if n % 2 else "even"]}
@@ -189,4 +190,5 @@ def hostile_run(pitbird, endpoint):
         "1/2",
         "--repeats",
         2,
+        status=3,
     )

@@ -83,7 +83,7 @@ def test_what_the_agent_did_is_graded_and_what_the_service_did_is_an_error(pitbi
     write(
         {"pitbird.toml": agent_arm(server.url, extra="timeout = 6\nmax_turns = 3") + f'[sandbox]\nkind = "{sandbox}"'}
     )
-    pitbird("run", "cases", "--repeats", 1)
+    pitbird("run", "cases", "--repeats", 1, status=3)
     rows = {row["case_id"]: row for row in sql("FROM trials")}
     assert {name: (row["outcome"], row["reason"]) for name, row in rows.items()} == {
         name: script[1:] for name, script in scripts.items()

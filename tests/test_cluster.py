@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import subprocess
 import threading
 from contextlib import ExitStack
@@ -36,7 +37,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_rows_of_a_local_run(pitbird, en
 
     for name, value in machine("flow").items():
         monkeypatch.setenv(name, value)
-    local = pitbird("run", "cases", "--repeats", 1, "--json").json["run_id"]
+    # The agent gives no answer to the nine text cases, so it is rejected.
+    local = pitbird("run", "cases", "--repeats", 1, "--json", status=1).json["run_id"]
     monkeypatch.delenv("KEY")
     write({"pitbird.toml": Path("pitbird.toml").read_text() + f'[run]\ndask = "{address}"'})
     server.headers.clear()
@@ -70,8 +72,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_rows_of_a_local_run(pitbird, en
             workers[0].kill()
 
         threading.Thread(target=kill_one_in_mid_call).start()
-        remote = pitbird("run", "cases", "--repeats", 1, "--json").json["run_id"]
-        assert workers[0].poll() is not None
+        remote = pitbird("run", "cases", "--repeats", 1, "--json", status=1).json["run_id"]
+        assert workers[0].poll() == -signal.SIGKILL
     assert sql(ROWS.format(remote)) == sql(ROWS.format(local))
     assert {headers["Authorization"] for headers in server.headers} == {
         "Bearer key-of-doomed",

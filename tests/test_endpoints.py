@@ -70,7 +70,11 @@ BEHAVIOURS = {
 def test_each_behaviour_gets_its_outcome(pitbird, endpoint, sql):
     server = endpoint(lambda body, request: BEHAVIOURS[prompt(body)][0](request))
     write({"pitbird.toml": arms(server.url, "m", extra="retries = 1\ntimeout = 3\nprice = {input = 1, output = 2}")})
-    pitbird("run", write_cases({"id": name, "prompt": name, "expected": "ok", "tools": [TOOL]} for name in BEHAVIOURS))
+    pitbird(
+        "run",
+        write_cases({"id": name, "prompt": name, "expected": "ok", "tools": [TOOL]} for name in BEHAVIOURS),
+        status=3,
+    )
     rows = {row["case_id"]: row for row in sql("FROM trials")}
     for name, (_, outcome, reason, attempts) in BEHAVIOURS.items():
         assert (name, rows[name]["outcome"], rows[name]["reason"]) == (name, outcome, reason)
@@ -198,6 +202,7 @@ def test_missing_usage_is_unknown_and_keeps_its_reservation(pitbird, endpoint, s
         "0/1000",
         "--budget",
         5,
+        status=3,
     )
     assert len(server.bodies) == 5
     assert sql("SELECT cost_usd, unknown_costs FROM scores") == [{"cost_usd": None, "unknown_costs": 5}]

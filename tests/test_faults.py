@@ -84,6 +84,7 @@ def test_sigkill_at_random_moments_then_resume(endpoint, pitbird, sql, tmp_path,
             until(lambda: moments[kill % 4]() or process.poll() is not None)  # noqa: B023
             time.sleep(dice.random() * 0.1)
             process.kill()
+        assert process.returncode in (-signal.SIGKILL, 0)  # a late kill may find that the run has ended well
         until(lambda: not marked_processes(mark) and not server.busy, 15)
         saved, in_flight = len(events("got")), len(events("sent")) - len(events("got"))
         before = len(server.bodies)
@@ -108,8 +109,7 @@ def test_ctrl_c_keeps_what_is_in_flight_and_a_second_resume_is_refused(endpoint,
         until(lambda: len(server.bodies) > 10)
         assert "another process" in pitbird("resume", status=2).err
         process.send_signal(signal.SIGINT)
-        stopped = finish(process)
-    assert stopped.status == 130
+        stopped = finish(process, status=130)
     assert f"pitbird resume {journal().parent.name}" in stopped.err
     assert "Traceback" not in stopped.err
     assert len(events("got")) == len(server.bodies) < 400
@@ -175,8 +175,8 @@ def test_a_run_waits_for_a_prefect_server_that_is_too_busy_to_start_it(endpoint,
 def test_four_runs_at_once(endpoint, pitbird, sql):
     server, cases = endpoint(), numbered_cases(50)
     processes = [start("run", cases, "--model", f"m{n}", "--base-url", server.url) for n in range(4)]
-    ended = [finish(process) for process in processes]
-    assert [ran.status for ran in ended] == [0] * 4, [ran.err for ran in ended]
+    for process in processes:
+        finish(process, status=0)
     assert [row["passed"] for row in sql("FROM scores")] == [50] * 4
     pitbird("check", status=0)
 
@@ -197,8 +197,8 @@ def test_a_run_is_stored_though_the_prefect_server_dies_under_it(endpoint, sql, 
         ]
         prefect.kill()
         killed.append(True)
-        ran = finish(process)
-    assert (ran.status, "PROMOTE" in ran.out, "Traceback" in ran.err) == (0, True, False)
+        ran = finish(process, status=0)
+    assert ("PROMOTE" in ran.out, "Traceback" in ran.err) == (True, False)
     assert one_row_each(sql, 30)
 
 
@@ -208,7 +208,7 @@ def test_a_marker_key_is_stored_nowhere(endpoint, pitbird, monkeypatch):
     server = endpoint(
         lambda body, request: [request.headers["Authorization"], error(400, f"bad key {key}")][number(body) % 2]
     )
-    ran = pitbird("run", numbered_cases(4), "--model", "m", "--base-url", server.url, "--json")
+    ran = pitbird("run", numbered_cases(4), "--model", "m", "--base-url", server.url, "--json", status=3)
     pitbird("report", *(word for kind in ("html", "md", "xml", "csv") for word in ("--out", f"out.{kind}")))
     assert "bad key [key]" in ran.out
     until(

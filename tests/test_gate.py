@@ -136,9 +136,9 @@ def test_a_primary_that_disagrees_with_itself_does_not_sink_its_equal(pitbird, e
     dice = random.Random(3)
     server = endpoint(lambda body: completion(calls=[("refund", json.dumps({"order": int(dice.random() < 0.12)}))]))
     write({"pitbird.toml": arms(server.url, "old", "new") + LOOSE})
-    assert pitbird("shadow", traffic(250), "--primary-once", "--json").verdict["result"] == "reject"
-    verdict = pitbird("shadow", traffic(250), "--json").verdict
-    assert verdict["result"] != "reject"
+    assert pitbird("shadow", traffic(250), "--primary-once", "--json", status=1).verdict["result"] == "reject"
+    verdict = pitbird("shadow", traffic(250), "--json", status=3).verdict
+    assert verdict["result"] == "hold"
     assert 0.65 < verdict["evidence"]["self_agreement"] < 0.9
 
 
@@ -152,7 +152,7 @@ def test_a_resumed_run_meets_the_same_faults_and_keeps_the_candidates_failures(p
     whole = pitbird("shadow", traffic(100), "--json", status=3).json["run_id"]
     part = pitbird("shadow", traffic(100), "--budget-tokens", 5800, "--json", status=3).json["run_id"]
     assert sql(f"FROM trials WHERE run_id = '{part}' AND outcome = 'skipped'")
-    pitbird("resume", "--budget-tokens", 999_999)
+    pitbird("resume", "--budget-tokens", 999_999, status=3)
     server.script = refund
     pitbird("resume", status=3)
     query = "SELECT case_id, fault, outcome FROM trials WHERE arm = 'new' AND run_id = '{}' ORDER BY 1"
@@ -199,5 +199,6 @@ def test_each_format_gives_the_same_request_and_unusable_rows_are_explained(pitb
     assert json.loads(Path("cases/regressions/cases.jsonl").read_text())["tool_call"] == [
         {"name": "refund", "arguments": {"order": 7}}
     ]
-    assert "wrong_tool_call" in pitbird("run", "cases/regressions", "--model", "new", "--base-url", server.url).out
+    ran = pitbird("run", "cases/regressions", "--model", "new", "--base-url", server.url, status=3)
+    assert "wrong_tool_call" in ran.out
     assert "already" in pitbird("keep", failure["case_id"], status=2).err

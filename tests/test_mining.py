@@ -210,7 +210,7 @@ def test_a_secret_in_history_never_reaches_the_endpoint(pitbird, endpoint):
     assert "3 dropped: it would expose a secret" in mined.out
     assert "conf.py, line 1" in mined.out
     server = endpoint(lambda body: "no")
-    pitbird("run", "cases", "--model", "m", "--base-url", server.url)
+    pitbird("run", "cases", "--model", "m", "--base-url", server.url, status=3)
     assert len(server.bodies) == 3
     assert SECRET not in mined.out + str(server.bodies)
     write({"pitbird.toml": '[secrets]\nallow = ["conf.py"]'})

@@ -3,7 +3,7 @@
 import signal
 import subprocess
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx2
@@ -37,15 +37,19 @@ def prefect(*args):
 
 
 @contextmanager
-def stopped_afterwards(process):
+def stopped_afterwards(process, status=0):
+    """With Ctrl-C, unless it has ended already."""
     try:
         yield process
     finally:
         family = [] if process.poll() is not None else [psutil.Process(process.pid)]
         family += [child for parent in family for child in parent.children(recursive=True)]
         process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(45)  # before psutil, which would take the exit status away
         for straggler in psutil.wait_procs(family, timeout=15)[1]:
             straggler.kill()
+    assert process.returncode == status, f"exit status {process.returncode}, and not {status}"
 
 
 def finished_run(flow, base=None):

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import json
 import os
+import signal
 import time
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
@@ -28,7 +29,7 @@ from pitbird.tasks_lib.report.litellm import stage_config
 from pitbird.tasks_lib.traffic.stages import NEVER, Rollout, Stage, next_stage
 from pitbird.warehouse.rollouts import advance
 from tests.endpoint import TOOL, completion, error, number, refund
-from tests.helpers import SECRET, arms, free_port, start, until, write, write_cases
+from tests.helpers import SECRET, arms, finish, free_port, start, until, write, write_cases
 
 
 class Rig:
@@ -353,7 +354,7 @@ def test_kept_bodies_can_be_replayed_and_expire(endpoint, pitbird):
 
     asyncio.run(story())
     (kept,) = rig.rollout.folder.glob("bodies/*")
-    assert pitbird("shadow", kept, "--arm", "new", "--json").json["scores"][1]["passed"] == 4
+    assert pitbird("shadow", kept, "--arm", "new", "--json", status=3).json["scores"][1]["passed"] == 4
     os.utime(kept, (0, time.time() - 90_000))
     pitbird("rollout", "chat")
     assert not kept.exists()
@@ -383,6 +384,7 @@ def test_records_load_whole_after_the_proxy_is_killed(endpoint, pitbird):
         (segment,) = until(lambda: list(rig.rollout.folder.glob("records/*")))
         until(lambda: segment.read_bytes().count(b"\n") == 31)
         proxy.kill()
+        finish(proxy, status=-signal.SIGKILL)
     segment.write_bytes(segment.read_bytes() + b'[{"run_id": "torn')
     assert pitbird("rollout", "chat", "--json").json["verdict"]["evidence"]["requests"] == 30
     assert {number(body) for body in rig.candidate.bodies} == set(range(30))

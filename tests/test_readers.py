@@ -201,10 +201,8 @@ with open("big.jsonl", "wb") as file:
 resource.setrlimit(resource.RLIMIT_DATA, (600 << 20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 list(read_case_file(pathlib.Path("big.jsonl"), None))"""
-    assert (
-        "PitbirdError: big.jsonl"
-        in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
-    )
+    refused = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (refused.returncode, "PitbirdError: big.jsonl" in refused.stderr) == (1, True), refused.stderr
 
 
 @given(

@@ -16,7 +16,8 @@ def ran(pitbird, endpoint):
 
 
 def test_the_terminal_shows_escapes_and_markup_as_text(ran, pitbird):
-    for out in (ran.out, pitbird("sql", "FROM failures").out, pitbird("show", "--json").out, pitbird("routes").out):
+    shown = pitbird("show", "--json", status=3)
+    for out in (ran.out, pitbird("sql", "FROM failures").out, shown.out, pitbird("routes").out):
         assert not set(out) & set("\x1b\x07\x9b")
     assert "[bold]id[/bold]" in ran.out
     assert "\\x1b[2J" in pitbird("sql", "SELECT answer FROM failures").out

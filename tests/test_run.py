@@ -93,6 +93,7 @@ def test_an_endpoint_that_bills_a_hidden_prompt_gets_larger_reservations(pitbird
         0.1,
         "--concurrency",
         64,
+        status=3,
     )
     assert 0.08 < sum(server.tokens) / 1e6 <= 0.1
 

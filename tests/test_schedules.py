@@ -127,7 +127,7 @@ def test_a_cancelled_run_counts_its_calls_in_flight_aloud_and_saves_their_replie
         process.send_signal(signal.SIGTERM)  # as Prefect cancels
         until(lambda: logged("Waiting for 3 calls in flight") and logged(f"pitbird resume {run.name}"), 30)
         released.append(True)
-        finish(process)
+        finish(process, status=-signal.SIGTERM)
     assert (run / "journal.jsonl").read_text().count('"type":"got"') == len(server.bodies) == 4
 
 

@@ -37,6 +37,7 @@ def held_by_another_process(read_only):
         holder.stdout.readline()
         yield
         holder.communicate(b"\n")
+    assert holder.returncode == 0
 
 
 def count(sql):
@@ -146,10 +147,11 @@ def test_a_project_stored_in_format_1_opens_whole(pitbird, sql, project):
         {"kind": "proxy", "rule": "gate", "n": 6},
         {"kind": "run", "rule": "compare", "n": 8},
     ]
-    summary = pitbird("show", "--json").json
+    summary = pitbird("show", "--json", status=1).json
     assert [(score["arm"], score["passed"]) for score in summary["scores"]] == [("old", 4), ("new", 2)]
     assert summary["verdicts"][0]["result"] == "reject"
-    assert pitbird("resume", "--json").json["scores"] == summary["scores"]  # the plan, the cases and the journal too
+    resumed = pitbird("resume", "--json", status=1).json
+    assert resumed["scores"] == summary["scores"]  # the plan, the cases and the journal too
     assert pitbird("drift", "canary", "--json").verdict["evidence"]["nights"] == 2
     assert pitbird("rollout", "chat", "--json").json["stage"] == "canary"
     pitbird("check", status=0)

@@ -146,7 +146,7 @@ def test_each_ending_gets_its_outcome(pitbird, endpoint, sql, agent, sandbox):
     )
     written_cases(*scripts)
     write({"pitbird.toml": arm(agent, server.url, extra) + f'[sandbox]\nkind = "{sandbox}"'})
-    pitbird("run", "cases", "--repeats", 1)
+    pitbird("run", "cases", "--repeats", 1, status=3)
     rows = {row["case_id"]: row for row in sql("FROM trials")}
     assert {name: (row["outcome"], row["reason"]) for name, row in rows.items()} == {
         name: script[1:] for name, script in scripts.items()
@@ -241,7 +241,7 @@ def test_only_the_configured_arm_gets_instructions_hooks_and_named_servers(pitbi
             )
         }
     )
-    pitbird("run", "cases", "--repeats", 1)
+    pitbird("run", "cases", "--repeats", 1, status=0 if agent == "claude" else 3)  # only Claude's hook mends the file
     seen = [
         [word in json.dumps(server.bodies) for word in ("house-rule", "look_named", "look_unnamed")]
         for server in (bare, configured)

@@ -75,7 +75,8 @@ def test_a_drift_suite(pitbird):
 
 def test_a_shadow_run_and_a_rollout(pitbird, endpoint):
     rig = Rig(endpoint)
-    pitbird("shadow", write_cases({"prompt": f"Refund {n}", "tools": [TOOL]} for n in range(120)), "--client", "blind")
+    traffic = write_cases({"prompt": f"Refund {n}", "tools": [TOOL]} for n in range(120))
+    pitbird("shadow", traffic, "--client", "blind", status=3)
     with opened(pitbird("report")) as page:
         expect(page.locator(".verdict")).to_contain_text("hidden_truncation")
         page.click("#more")

@@ -41,6 +41,7 @@ def test_a_real_models_answers_and_token_counts_are_stored(pitbird, sql):
                 f"http://127.0.0.1:{port}/v1",
                 "--concurrency",
                 1,
+                status=3,
             )
         finally:
             server.kill()

@@ -33,10 +33,10 @@ def test_the_next_nightly_runs_and_the_interrupted_one_can_be_resumed(pitbird, e
     env = without_server(tmp_path / "prefect") | {"PREFECT_RUNNER_POLL_FREQUENCY": "2"}
 
     @contextmanager
-    def serving():
+    def serving(status=0):
         with Path("serve.log").open("w") as log:
             process = start("serve", "--port", port, env=env, stdout=log, stderr=log, start_new_session=True)
-        with process, stopped_afterwards(process):
+        with process, stopped_afterwards(process, status):
             until(lambda: "The UI is at" in Path("serve.log").read_text(), 200)
             yield process
 
@@ -44,19 +44,19 @@ def test_the_next_nightly_runs_and_the_interrupted_one_can_be_resumed(pitbird, e
         return [run["state_name"] for run in prefect_api("/flow_runs/filter", {}, f"http://127.0.0.1:{port}/api")]
 
     # Ctrl-C reaches the terminal's whole group, and a kill only the one process.
-    for stop in (lambda pid: os.killpg(pid, signal.SIGINT), lambda pid: os.kill(pid, signal.SIGKILL)):
-        with serving() as process:
+    for send, stop, status in ((os.killpg, signal.SIGINT, 0), (os.kill, signal.SIGKILL, -signal.SIGKILL)):
+        with serving(status) as process:
             calls = len(server.bodies)
             until(lambda: len(server.bodies) > calls + 3, 200)  # noqa: B023
             family = psutil.Process(process.pid).children(recursive=True)
-            stop(process.pid)
+            send(process.pid, stop)
             process.wait(60)
             until(lambda: all(not p.is_running() or p.status() == psutil.STATUS_ZOMBIE for p in family))  # noqa: B023
         assert len(server.bodies) < calls + 30
     interrupted, slow = sorted(path.name for path in Path(".pitbird/runs").iterdir()), False
     with serving():
-        second = finish(start("serve", "--port", free_port(), env=env))
-        assert (second.status, "another `pitbird serve`" in second.err) == (2, True)
+        second = finish(start("serve", "--port", free_port(), env=env), status=2)
+        assert "another `pitbird serve`" in second.err
         until(lambda: "Warming up" in states(), 200)
         runs = prefect_api("/flow_runs/filter", {"sort": "START_TIME_ASC"}, f"http://127.0.0.1:{port}/api")
         closed = [run["state_type"] for run in runs if run["name"] == "canary: m"][: len(interrupted)]
