@@ -58,7 +58,7 @@ def key(monkeypatch):
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
-def test_what_the_agent_did_is_graded_and_what_the_service_did_is_an_error(pitbird, endpoint, sql, sandbox):
+def test_what_the_agent_did_is_graded_and_what_the_service_did_is_an_error(endpoint, sandbox):
     needs(sandbox)
     outside = endpoint()
     scripts = {
@@ -83,26 +83,20 @@ def test_what_the_agent_did_is_graded_and_what_the_service_did_is_an_error(pitbi
     write(
         {"pitbird.toml": agent_arm(server.url, extra="timeout = 6\nmax_turns = 3") + f'[sandbox]\nkind = "{sandbox}"'}
     )
-    pitbird("run", "cases", "--repeats", 1, status=3)
-    rows = {row["case_id"]: row for row in sql("FROM trials")}
-    assert {name: (row["outcome"], row["reason"]) for name, row in rows.items()} == {
-        name: script[1:] for name, script in scripts.items()
-    }
-    assert [rows["turns"][name] for name in ("turns", "input_tokens", "served_model", "cli_version")] == [
-        3,
-        30,
-        "served-1",
-        "scripted 1.2",
-    ]
-    assert rows["hang"]["cost_usd"] is None
+    run = tried("cases", repeats=1)
+    assert (run.fault, run.by_case) == (None, {name: script[1:] for name, script in scripts.items()})
+    rows = {row.case_id: row for row in run.rows}
+    cut = rows["turns"]
+    assert (cut.turns, cut.input_tokens, cut.served_model, cut.cli_version) == (3, 30, "served-1", "scripted 1.2")
+    assert rows["hang"].cost_usd is None
     assert {headers["Authorization"] for headers in server.headers} == {f"Bearer {KEY}"}
     assert not outside.bodies
-    stored = Path(".pitbird/runs", rows["hang"]["run_id"], "journal.jsonl").read_text() + str(rows)
+    stored = Path(".pitbird/runs", rows["hang"].run_id, "journal.jsonl").read_text() + str(rows)
     assert KEY not in stored
     assert "grep -q" not in stored
 
 
-def test_a_cli_that_goes_round_the_relay_is_billed_by_its_own_account(pitbird, sql):
+def test_a_cli_that_goes_round_the_relay_is_billed_by_its_own_account():
     written_cases("one")
     tokens = {"inputTokens": 70, "cacheReadInputTokens": 30, "outputTokens": 5}
     result = {"type": "result", "subtype": "success", "total_cost_usd": 0.25, "modelUsage": {"m": tokens}}
@@ -110,8 +104,8 @@ def test_a_cli_that_goes_round_the_relay_is_billed_by_its_own_account(pitbird, s
     Path("simulated-claude").chmod(0o755)
     arm = 'agent = "claude"\nmodel = "m"\nexecutable = "./simulated-claude"\napi_key_env = "KEY"\n'
     write({"pitbird.toml": f'[arms.a]\n{arm}base_url = "http://127.0.0.1:1"'})
-    pitbird("run", "cases", "--repeats", 1, status=0)
-    assert sql("SELECT input_tokens, cost_usd FROM trials") == [{"input_tokens": 100, "cost_usd": 0.25}]
+    (row,) = tried("cases", repeats=1).rows
+    assert (row.outcome, row.input_tokens, row.cost_usd) == ("pass", 100, 0.25)
 
 
 CALLER = """
@@ -220,9 +214,11 @@ def test_a_configured_arm_works_on_a_copy_whose_hash_is_stored(pitbird, endpoint
         ('command = ["true"]\nversion_command = ["echo", "1"]\nenv = {API_KEY = "x"}', "pass_env"),
     ],
 )
-def test_a_bad_agent_stops_the_run_before_it_spends(pitbird, endpoint, arm, words):
+def test_a_bad_agent_stops_the_run_before_it_spends(endpoint, arm, words):
     written_cases("one")
     server = endpoint()
     write({"pitbird.toml": agent_arm(server.url) + f'[arms.bad]\nmodel = "m"\n{arm}'})
-    assert words in pitbird("run", "cases", status=2).err
+    with pytest.raises(PitbirdError) as refusal:
+        tried("cases")
+    assert words in str(refusal.value)
     assert not server.bodies

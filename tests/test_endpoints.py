@@ -11,8 +11,10 @@ from pitbird.tasks_lib.arms.usage import read_usage
 from pitbird.tasks_lib.records import Usage
 from pitbird.tasks_lib.settings import Price
 from tests.endpoint import TOOL, completion, echo, error, prompt
+from tests.engine import tried
 from tests.helpers import arms, free_port, numbered_cases, write, write_cases
 
+PASS = {("pass", None)}
 SOON = {"Retry-After": "0"}
 
 
@@ -153,18 +155,18 @@ def test_an_outage_ends_the_arm_without_trying_every_case(pitbird, sql):
     assert sql("SELECT count(*) AS n FROM trials WHERE reason = 'outage'")[0]["n"] > 150
 
 
-def test_retry_after_is_waited_for(pitbird, endpoint):
+def test_retry_after_is_waited_for(endpoint):
     times = []
 
     def limited(body):
         times.append(time.monotonic())
         return echo(body) if len(times) > 1 else error(429, headers={"Retry-After": "1"})
 
-    pitbird("run", numbered_cases(1), "--model", "m", "--base-url", endpoint(limited).url, status=0)
+    assert tried(numbered_cases(1), endpoint(limited).url).outcomes == PASS
     assert times[1] - times[0] >= 1
 
 
-def test_keys_go_to_their_own_host_only(pitbird, endpoint, monkeypatch):
+def test_keys_go_to_their_own_host_only(endpoint, monkeypatch):
     elsewhere = endpoint()
     first, second = endpoint(), endpoint()
     moved = endpoint(lambda _: web.Response(status=307, headers={"Location": f"{elsewhere.url}/chat/completions"}))
@@ -179,8 +181,8 @@ def test_keys_go_to_their_own_host_only(pitbird, endpoint, monkeypatch):
     config = arms(first.url, "a", extra='api_key_env = "ONE"\nheaders = {X-Team = "blue"}\nextra_body = {seed = 7}')
     config += f'[arms.b]\nlike = "a"\nbase_url = "{second.url}"\n' + arms(moved.url, "c", extra='api_key_env = "ONE"')
     write({"pitbird.toml": config})
-    pitbird("run", numbered_cases(2), "--arm", "a", "--arm", "b", status=0)
-    assert "HTTP 307" in pitbird("run", numbered_cases(2), "--arm", "c", status=2).err
+    assert tried(numbered_cases(2), arms=("a", "b")).outcomes == PASS
+    assert "HTTP 307" in str(tried(numbered_cases(2), arms=("c",)).fault)
     assert {(h["Authorization"], h["X-Team"]) for h in first.headers} == {("Bearer key-for-first", "blue")}
     assert first.bodies[0]["seed"] == 7
     sent = str([list(headers.items()) for headers in second.headers])

@@ -9,12 +9,14 @@ import yaml
 
 from pitbird.tasks_lib.cases.suite import read_suite
 from pitbird.tasks_lib.config import Config
+from pitbird.tasks_lib.errors import PitbirdError
 from pitbird.tasks_lib.grading.changes import grade_change
 from pitbird.tasks_lib.mining.tags import tags_for
 from pitbird.tasks_lib.records import Reply
 from pitbird.tasks_lib.rules.routes import Entry, routing_table
 from pitbird.tasks_lib.settings import SandboxSettings
 from tests.endpoint import prompt
+from tests.engine import tried
 from tests.helpers import BIN, ROOT, SECRET, Repo, arms, write
 
 SH = "sh {tests}"
@@ -210,7 +212,7 @@ def test_a_secret_in_history_never_reaches_the_endpoint(pitbird, endpoint):
     assert "3 dropped: it would expose a secret" in mined.out
     assert "conf.py, line 1" in mined.out
     server = endpoint(lambda body: "no")
-    pitbird("run", "cases", "--model", "m", "--base-url", server.url, status=3)
+    assert tried("cases", server.url).outcomes == {("hard_fail", "no_diff")}
     assert len(server.bodies) == 3
     assert SECRET not in mined.out + str(server.bodies)
     write({"pitbird.toml": '[secrets]\nallow = ["conf.py"]'})
@@ -223,14 +225,12 @@ def test_a_case_whose_reference_fails_here_stops_the_run_before_it_spends(pitbir
     about = next(Path("cases").rglob("case.json"))
     about.write_text(about.read_text().replace("sh {tests}", "gone {tests}"))
     server = endpoint()
-    assert (
-        "its own reference fails here"
-        in pitbird("run", "cases", "--model", "m", "--base-url", server.url, status=2).err
-    )
+    with pytest.raises(PitbirdError, match="its own reference fails here"):
+        tried("cases", server.url)
     assert not server.bodies
 
 
-def test_a_written_case_hides_its_check_and_refuses_a_secret(pitbird, endpoint):
+def test_a_written_case_hides_its_check_and_refuses_a_secret(endpoint):
     write(
         {
             "c/one/prompt.txt": "\ufeffFix file 0\r\n",
@@ -239,10 +239,11 @@ def test_a_written_case_hides_its_check_and_refuses_a_secret(pitbird, endpoint):
         }
     )
     server = endpoint(fixing)
-    assert "3 of 3" in pitbird("run", "c", "--model", "m", "--base-url", server.url, status=0).out
+    assert [row.outcome for row in tried("c", server.url).rows] == ["pass"] * 3
     assert "grep" not in str(server.bodies)
     write({"c/one/fixture/.env": f"\nTOKEN={SECRET}\n"})
-    assert ".env, line 2" in pitbird("run", "c", "--model", "m", "--base-url", server.url, status=2).err
+    with pytest.raises(PitbirdError, match=r"\.env, line 2"):
+        tried("c", server.url)
 
 
 def test_each_starter_case_fails_on_its_fixture_and_passes_on_its_solution():

@@ -9,6 +9,7 @@ import pytest
 
 from pitbird import api
 from tests.endpoint import completion, echo, error, number
+from tests.engine import tried
 from tests.helpers import arms, numbered_cases, write, write_cases
 
 
@@ -74,27 +75,14 @@ def test_the_bill_never_passes_the_cap_and_a_resume_completes_the_run(pitbird, e
     assert sql("SELECT count(*) AS n, round(sum(cost_usd), 3) AS usd FROM trials") == [{"n": 400, "usd": 3.204}]
 
 
-def test_an_endpoint_that_bills_a_hidden_prompt_gets_larger_reservations(pitbird, endpoint):
+def test_an_endpoint_that_bills_a_hidden_prompt_gets_larger_reservations(endpoint):
     async def padded(body):
         await asyncio.sleep(0.02)
         return completion(echo(body), usage=(5000, 5))
 
     server = endpoint(padded)
-    pitbird(
-        "run",
-        numbered_cases(100, max_tokens=10),
-        "--model",
-        "m",
-        "--base-url",
-        server.url,
-        "--price",
-        "1/1",
-        "--budget",
-        0.1,
-        "--concurrency",
-        64,
-        status=3,
-    )
+    run = tried(numbered_cases(100, max_tokens=10), server.url, prices=("1/1",), budget=0.1, concurrency=64)
+    assert run.outcomes == {("pass", None), ("skipped", "budget")}
     assert 0.08 < sum(server.tokens) / 1e6 <= 0.1
 
 
@@ -162,7 +150,7 @@ def test_a_dry_run_bounds_the_cost_and_calls_nothing(pitbird, endpoint):
     assert not Path(".pitbird").exists()
 
 
-def test_each_arm_keeps_to_its_own_concurrency_and_rate(pitbird, endpoint, sql):
+def test_each_arm_keeps_to_its_own_concurrency_and_rate(endpoint):
     async def slow(body):
         await asyncio.sleep(0.05)
         return echo(body)
@@ -174,9 +162,11 @@ def test_each_arm_keeps_to_its_own_concurrency_and_rate(pitbird, endpoint, sql):
             + arms(many.url, "b", extra="requests_per_minute = 1200")
         }
     )
-    pitbird("run", numbered_cases(21), status=0)
+    run = tried(numbered_cases(21))
+    assert run.outcomes == {("pass", None)}
     assert one.most_busy == 2
-    assert sql("SELECT epoch(max(started_at) - min(started_at)) AS s FROM trials WHERE arm = 'b'")[0]["s"] > 0.9
+    starts = [row.started_at for row in run.rows if row.arm == "b"]
+    assert (max(starts) - min(starts)).total_seconds() > 0.9
 
 
 def test_stop_early_rejects_saves_trials_and_is_not_undone_by_resume(pitbird, endpoint):
