@@ -35,7 +35,7 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(items):
     """The slow files go first, so that no worker is left with one of them at the end."""
-    items.sort(key=lambda item: item.path.stem not in ("test_faults", "test_prefect", "test_install"))
+    items.sort(key=lambda item: item.path.stem not in ("test_faults", "test_deployments", "test_install"))
 
 
 @pytest.fixture(autouse=True)

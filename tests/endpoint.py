@@ -7,6 +7,7 @@ import threading
 
 from aiohttp import web
 
+SOON = {"Retry-After": "0"}
 TOOL = {
     "type": "function",
     "function": {

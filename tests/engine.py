@@ -18,6 +18,8 @@ from pitbird.warehouse.resuming import reopen
 from pitbird.warehouse.rows import trial_rows
 from pitbird.warehouse.runs import Run, new_run_id
 
+PASS = {("pass", None)}
+
 
 @dataclass
 class Tried:

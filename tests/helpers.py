@@ -3,18 +3,24 @@
 import json
 import os
 import random
+import signal
 import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+
+import psutil
 
 from tests.endpoint import echo, number
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
+FIX = "--- a/f.txt\n+++ b/f.txt\n@@ -1 +1 @@\n-bad\n+good\n"  # mends each of `written_cases`
+FILE = Path(".pitbird/history.duckdb")
 UNITTEST = f"{sys.executable} -S -m unittest {{tests}}"
 # Made up, and put together here so that no scanner finds it in this file.
 SECRET = "ghp_" + "aB3dE5fG7hJ9kL1mN3pQ5rS7tU9vW1xY3zA5"
@@ -192,3 +198,34 @@ def hostile_run(pitbird, endpoint):
         2,
         status=3,
     )
+
+
+def written_cases(*names):
+    for name in names:
+        write({"prompt.txt": name, "fixture/f.txt": "bad\n", "check.sh": "grep -q good f.txt\n"}, Path("cases", name))
+
+
+@contextmanager
+def stopped_afterwards(process, status=0):
+    """With Ctrl-C, unless it has ended already."""
+    try:
+        yield process
+    finally:
+        family = [] if process.poll() is not None else [psutil.Process(process.pid)]
+        family += [child for parent in family for child in parent.children(recursive=True)]
+        process.send_signal(signal.SIGINT)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(45)  # before psutil, which would take the exit status away
+        for straggler in psutil.wait_procs(family, timeout=15)[1]:
+            straggler.kill()
+    assert process.returncode == status, f"exit status {process.returncode}, and not {status}"
+
+
+@contextmanager
+def held_by_another_process(read_only):
+    script = f"import duckdb; db = duckdb.connect('{FILE}', read_only={read_only}); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        yield
+        holder.communicate(b"\n")
+    assert holder.returncode == 0

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.endpoint import error, events
-from tests.helpers import ROOT, write
-from tests.test_agents import written_cases
+from tests.helpers import ROOT, write, written_cases
 
 pytestmark = pytest.mark.real
 INSTALLED = ROOT / ".tools/agents/node_modules/.bin"

@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.endpoint import TOOL
 from tests.helpers import HOSTILE, hostile_run, results_csv, write, write_cases
-from tests.test_proxy import Rig
+from tests.rig import Rig
 
 pytestmark = pytest.mark.real
 

@@ -11,8 +11,18 @@ import pytest
 import yaml
 
 from tests.endpoint import echo
-from tests.helpers import arms, finish, free_port, numbered_cases, prefect_api, start, until, without_server, write
-from tests.test_prefect import stopped_afterwards
+from tests.helpers import (
+    arms,
+    finish,
+    free_port,
+    numbered_cases,
+    prefect_api,
+    start,
+    stopped_afterwards,
+    until,
+    without_server,
+    write,
+)
 
 pytestmark = pytest.mark.real
 

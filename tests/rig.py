@@ -1,0 +1,74 @@
+"""A rollout between two scripted endpoints, with the real openai SDK as its proxy's caller."""
+
+import asyncio
+import json
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import openai
+
+from pitbird.proxy.server import running
+from pitbird.tasks_lib.config import load_config
+from pitbird.tasks_lib.traffic.stages import Rollout
+from pitbird.warehouse.rollouts import advance
+from tests.endpoint import TOOL, refund
+from tests.helpers import arms, write
+
+
+class Rig:
+    def __init__(self, endpoint, settings=""):
+        self.primary, self.candidate, self.now, self.asked = endpoint(refund), endpoint(refund), datetime.now(UTC), 0
+        rollout = f'[rollouts.chat]\nprimary = "old"\ncandidate = "new"\n{settings}\n'
+        limits = "[gate]\ndisagreement = 0.1\nsilent_fallback = 0.05\nincomplete = 0.05\n"
+        write({"pitbird.toml": arms(self.primary.url, "old") + arms(self.candidate.url, "new") + rollout + limits})
+        self.config = load_config(Path.cwd())
+        self.rollout = Rollout(self.config, "chat")
+
+    @asynccontextmanager
+    async def serving(self, stage=None):
+        if stage:
+            self.rollout.move(stage, "for the test", self.now)
+        async with running(self.rollout, "127.0.0.1", 0, lambda: self.now) as (self.proxy, port):
+            self.url = f"http://127.0.0.1:{port}"
+            async with openai.AsyncOpenAI(
+                base_url=f"{self.url}/v1", api_key="the-callers-own", max_retries=0
+            ) as self.client:
+                yield
+
+    async def ask(self, stream=False, text="Refund", before=()):
+        """Who served it. The tool call must be whole and right, whoever did."""
+        self.asked += 1
+        order = self.asked
+        messages = [*before, {"role": "user", "content": f"{text} {order}"}]
+        raw = await self.client.chat.completions.with_raw_response.create(
+            model="chat", messages=messages, tools=[TOOL], stream=stream
+        )
+        if stream:
+            arguments = "".join(
+                [
+                    call.function.arguments
+                    async for chunk in raw.parse()
+                    for call in chunk.choices[0].delta.tool_calls or ()
+                ]
+            )
+        else:
+            arguments = raw.parse().choices[0].message.tool_calls[0].function.arguments
+        self.orders = (json.loads(arguments)["order"], order)
+        assert self.orders[0] in (order, -1)
+        return raw.headers["x-pitbird-served-by"]
+
+    async def traffic(self, count):
+        served = [await self.ask(stream=bool(n % 2)) for n in range(count)]
+        await self.proxy.mirror.queue.join()
+        return served.count("candidate")
+
+    async def advance(self, days=0):
+        self.now += timedelta(days, seconds=1)
+        standing = await asyncio.to_thread(advance, self.config, "chat", self.now)
+        await asyncio.sleep(0.4)
+        return standing
+
+
+async def slow(body):
+    await asyncio.sleep(5)
