@@ -4,13 +4,16 @@ RUN := .venv/bin
 
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-real test-long lint bench simulate
+.PHONY: demo test test-unit test-real test-long lint bench simulate
 
 demo: .venv/ready
 	$(RUN)/pitbird demo
 
 test: .venv/ready
 	$(RUN)/pytest -q -n 3 --maxschedchunk 1 --max-worker-restart 0
+
+test-unit: .venv/ready
+	$(RUN)/pytest -q tests/unit
 
 # Real model servers, the real agent CLIs, a real LiteLLM proxy and a real browser. Needs npm, micromamba and Chromium.
 test-real: .venv/ready .tools/model/ready .tools/llama/ready .tools/agents/ready .tools/litellm/ready
