@@ -2,6 +2,7 @@ import builtins
 import io
 import os
 import shutil
+import signal
 import socket
 import tempfile
 import threading
@@ -35,6 +36,8 @@ def pytest_configure(config):
         name for name in os.environ if name.startswith(("PREFECT_", "MODEL_", "OPENAI_", "ANTHROPIC_", "PITBIRD_"))
     ]:
         del os.environ[name]
+    # A shell's background job ignores Ctrl-C, and the commands that the tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     home = tempfile.mkdtemp(prefix="pitbird-tests-")
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
     config.stash[UNSTARTED] = kept = socket.socket()

@@ -104,11 +104,17 @@ def test_sigkill_at_random_moments_then_resume(endpoint, pitbird, sql, tmp_path,
 
 
 def test_ctrl_c_keeps_what_is_in_flight_and_a_second_resume_is_refused(endpoint, pitbird, sql):
-    server = endpoint(unhurried)
+    async def held(body):
+        while len(server.bodies) > 10 and not interrupted:
+            await asyncio.sleep(0.02)
+        return await unhurried(body)
+
+    server, interrupted = endpoint(held), []
     with start("run", numbered_cases(400), "--model", "m", "--base-url", server.url, "--concurrency", 4) as process:
         until(lambda: len(server.bodies) > 10)
         assert "another process" in pitbird("resume", status=2).err
         process.send_signal(signal.SIGINT)
+        interrupted.append(True)
         stopped = finish(process, status=130)
     assert f"pitbird resume {journal().parent.name}" in stopped.err
     assert "Traceback" not in stopped.err

@@ -1,6 +1,5 @@
 """A test of this tier that reaches for Prefect fails, and starts no server."""
 
-
 import pytest
 
 from pitbird.flows import deployments
