@@ -3,8 +3,8 @@
 import asyncio
 import json
 import os
-import random
 import time
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -53,10 +53,16 @@ def forgiving(response):
 
 
 def test_a_primary_that_disagrees_with_itself_does_not_sink_its_equal(pitbird, endpoint):
-    dice = random.Random(3)
-    server = endpoint(lambda body: completion(calls=[("refund", json.dumps({"order": int(dice.random() < 0.12)}))]))
+    def lapsing(body):
+        """The primary's first call, its second and the candidate each stray on a different tenth of the requests."""
+        calls[body["model"], number(body)] += 1
+        tenth = 0 if body["model"] == "new" else calls["old", number(body)]
+        return completion(calls=[("refund", json.dumps({"order": int(number(body) % 10 == tenth)}))])
+
+    server, calls = endpoint(lapsing), Counter()
     write({"pitbird.toml": arms(server.url, "old", "new") + LOOSE})
     assert pitbird("shadow", traffic(250), "--primary-once", "--json", status=1).verdict["result"] == "reject"
+    calls.clear()
     verdict = pitbird("shadow", traffic(250), "--json", status=3).verdict
     assert verdict["result"] == "hold"
     assert 0.65 < verdict["evidence"]["self_agreement"] < 0.9
