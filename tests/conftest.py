@@ -1,4 +1,5 @@
 import builtins
+import gc
 import io
 import os
 import shutil
@@ -6,8 +7,11 @@ import signal
 import socket
 import tempfile
 import threading
+from functools import cache
 from pathlib import Path
+from unittest import mock
 
+import certifi
 import pytest
 from hypothesis import settings
 
@@ -18,9 +22,16 @@ from tests.helpers import Ran
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
-
 WITH_PREFECT = {"e2e", "real"}
 NO_SERVER = "none://only-e2e-and-real-tests-may-use-prefect"
+# Fewer writers for its one SQLite file. The test of `pitbird serve` has a server of its own, with every service.
+UNUSED = ("TRIGGERS", "SCHEDULER", "LATE_RUNS", "FOREMAN", "PAUSE_EXPIRATIONS", "CANCELLATION_CLEANUP")
+QUIET_SERVER = {f"PREFECT_SERVER_SERVICES_{service}_ENABLED": "false" for service in UNUSED} | {
+    "PREFECT_UI_ENABLED": "false",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "2",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "200",
+}
 UNSTARTED = pytest.StashKey[socket.socket]()
 
 
@@ -28,8 +39,16 @@ def tier(path):
     return Path(path).parent.name
 
 
+def one_certificate(folder):
+    """Each HTTP client parses every authority that it is given, even for plain HTTP."""
+    path = Path(folder, "authority.pem")
+    path.write_text("".join(certifi.contents().partition("-----END CERTIFICATE-----\n")[:2]), encoding="utf-8")
+    return path
+
+
 def pytest_configure(config):
     """Prefect reads its settings once, on import: a home of its own, a port kept for it, and nothing of the user's."""
+    gc.set_threshold(100_000, 20, 100)  # as the command does
     if hasattr(config, "workerinput"):
         return
     for name in [
@@ -48,6 +67,7 @@ def pytest_configure(config):
         NO_TELEMETRY,
         PREFECT_HOME=home,
         PREFECT_API_URL=f"http://127.0.0.1:{kept.getsockname()[1]}/api",
+        SSL_CERT_FILE=str(one_certificate(home)),
         PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL",
         PREFECT_CLIENT_RETRY_EXTRA_CODES="500",  # all test processes share one SQLite file
     )
@@ -56,11 +76,13 @@ def pytest_configure(config):
 def start_prefect_for(config, ids):
     """One real server for the whole session, if any of these tests needs it."""
     if UNSTARTED in config.stash and any(tier(name.partition("::")[0]) in WITH_PREFECT for name in ids):
-        start_server(config.stash[UNSTARTED].getsockname()[1], temporary=False)
+        with mock.patch.dict(os.environ, QUIET_SERVER):
+            start_server(config.stash[UNSTARTED].getsockname()[1], temporary=False)
         del config.stash[UNSTARTED]
 
 
 def pytest_collection_finish(session):
+    gc.freeze()  # or each full collection walks all that the tests imported
     if not session.config.option.collectonly:
         start_prefect_for(session.config, [item.nodeid for item in session.items])
 
@@ -70,9 +92,32 @@ def pytest_xdist_node_collection_finished(node, ids):
     start_prefect_for(node.config, ids)
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """The slow files go first, so that no worker is left with one of them at the end."""
-    items.sort(key=lambda item: item.path.stem not in ("test_faults", "test_deployments", "test_install"))
+    """The slow tests go first and the quick ones last, so that the workers end together.
+
+    A worker is handed two tests at a time, so each slow one is followed by a quick one.
+    """
+    slow = sorted((item for item in items if seconds(item)), key=seconds, reverse=True)
+    rest = sorted((item for item in items if not seconds(item)), key=lambda item: tier(item.path))  # e2e to unit
+    paired = [item for one in slow for item in ([one, rest.pop()] if rest else [one])]
+    items[:] = paired + rest
+
+
+def seconds(item):
+    mark = item.get_closest_marker("takes")
+    return mark.args[0] if mark else 0
+
+
+@pytest.fixture(scope="session", autouse=True)
+def secret_rules_compiled_once():
+    """Each run lets go of them to save memory, and compiling them again would be a third of a small run."""
+    import kingfisher_sdk
+
+    compiled = cache(lambda *paths, real=kingfisher_sdk.Rules: real(list(paths)))
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr(kingfisher_sdk, "Rules", lambda paths: compiled(*paths))
+        yield
 
 
 @pytest.fixture(autouse=True)

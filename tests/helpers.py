@@ -11,6 +11,7 @@ import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
 
 import psutil
@@ -115,12 +116,17 @@ def finish(process, status=0, timeout=200):
     return Ran(process.returncode, out, err)
 
 
-def until(condition, seconds=90):
+def until(condition, seconds=90, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        time.sleep(pause)
     return found
+
+
+def until_prefect(condition, seconds=90):
+    """Asking often would starve the server that it waits for."""
+    return until(condition, seconds, pause=0.4)
 
 
 def free_port():
@@ -139,12 +145,17 @@ def without_server(home):
     }
 
 
-def prefect_api(path, body=None, base=None):
+@cache
+def http_client():
     import httpx2
 
+    return httpx2.Client(timeout=60, headers={"Connection": "close"})
+
+
+def prefect_api(path, body=None, base=None):
     url = f"{base or os.environ['PREFECT_API_URL']}{path}"
     for _ in range(20):  # a busy SQLite file gives 5xx
-        response = httpx2.request("GET" if body is None else "POST", url, json=body, timeout=60)
+        response = http_client().request("GET" if body is None else "POST", url, json=body)
         if not response.is_server_error:
             break
         time.sleep(0.3)

@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 import httpx2
+import pytest
 import yaml
 
 from pitbird.flows import deployments
@@ -19,6 +20,7 @@ from tests.helpers import (
     start,
     stopped_afterwards,
     until,
+    until_prefect,
     without_server,
     write,
 )
@@ -40,9 +42,10 @@ def finished_run(flow, base=None):
         "flow_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}},
         "deployments": {"name": {"any_": [flow]}},
     }
-    return until(lambda: prefect_api("/flow_runs/filter", asked, base), 200)[0]
+    return until_prefect(lambda: prefect_api("/flow_runs/filter", asked, base), 200)[0]
 
 
+@pytest.mark.takes(40)
 def test_watch_triggers_new_model_which_a_process_worker_runs_to_a_verdict(pitbird, endpoint, sql):
     server = endpoint(lambda body: "no" if body["model"] == "acme-2" else echo(body))
     pitbird("init", "--model", "acme-1", "--base-url", server.url)
@@ -53,7 +56,7 @@ def test_watch_triggers_new_model_which_a_process_worker_runs_to_a_verdict(pitbi
             + '[watch.acme]\narm = "current"\npattern = "acme-*"\nsuite = "starter"\n'
         }
     )
-    prefect("work-pool", "create", "pitbird", "--type", "process", "--overwrite")
+    prefect_api("/work_pools/", {"name": "pitbird", "type": "process"})
     prefect("deploy", "--all")
     deployed = {entry["name"]: entry for entry in prefect_api("/deployments/filter", {})}
     for entry in deployed.values():
@@ -87,13 +90,14 @@ def test_watch_triggers_new_model_which_a_process_worker_runs_to_a_verdict(pitbi
         "decide",
         "load into DuckDB",
     }
-    until(lambda: {task["name"] for task in prefect_api("/task_runs/filter", ours)} == steps)
+    until_prefect(lambda: {task["name"] for task in prefect_api("/task_runs/filter", ours)} == steps)
     artifacts = {artifact["key"]: artifact["data"] for artifact in prefect_api("/artifacts/filter", ours)}
     assert "Reject" in artifacts["verdict-starter"]
     assert {"scores-starter", "expectations-starter"} <= artifacts.keys()
     assert len(prefect_api("/logs/filter", {"logs": {"flow_run_id": {"any_": [run["id"]]}}})) < 25
 
 
+@pytest.mark.takes(35)
 def test_serve_fires_a_schedule_and_a_drop_fails_the_run_and_notifies(pitbird, endpoint, tmp_path):
     server, listener = endpoint(lambda body: echo(body) if number(body) else "no"), endpoint(lambda _: {})
     suite = f'[suites.canary]\ncases = "{numbered_cases(5)}"\narms = ["m"]\nrule = "drift"\nrepeats = 3\n'
@@ -107,6 +111,7 @@ def test_serve_fires_a_schedule_and_a_drop_fails_the_run_and_notifies(pitbird, e
     write({"prefect.yaml": yaml.safe_dump(project)})
     port = free_port()
     env = without_server(tmp_path / "prefect") | {"PITBIRD_NOTIFY": listener.url.replace("http", "json")}
+    env["PREFECT_RUNNER_POLL_FREQUENCY"] = "2"
     with (
         Path("serve.log").open("w") as log,
         stopped_afterwards(start("serve", "--port", port, env=env, stdout=log, stderr=log)),

@@ -16,7 +16,7 @@ import pytest
 
 from pitbird.tasks_lib.scratch import PREFIX
 from tests.endpoint import completion, echo, error, number, prompt
-from tests.helpers import arms, finish, numbered_cases, prefect_api, start, until, without_server, write
+from tests.helpers import arms, finish, numbered_cases, prefect_api, start, until, until_prefect, without_server, write
 
 CAP = 5.0
 
@@ -53,6 +53,7 @@ def one_row_each(sql, count):
 
 
 @pytest.mark.parametrize("kills", [4, pytest.param(100, marks=pytest.mark.long)])
+@pytest.mark.takes(30)
 def test_sigkill_at_random_moments_then_resume(endpoint, pitbird, sql, tmp_path, kills):
     async def coder(body):
         await asyncio.sleep(0.05)
@@ -178,6 +179,7 @@ def test_a_run_waits_for_a_prefect_server_that_is_too_busy_to_start_it(endpoint,
     assert "3 of 3" in pitbird("run", numbered_cases(3), "--model", "m", "--base-url", endpoint().url, status=0).out
 
 
+@pytest.mark.takes(15)
 def test_four_runs_at_once(endpoint, pitbird, sql):
     server, cases = endpoint(), numbered_cases(50)
     processes = [start("run", cases, "--model", f"m{n}", "--base-url", server.url) for n in range(4)]
@@ -187,6 +189,7 @@ def test_four_runs_at_once(endpoint, pitbird, sql):
     pitbird("check", status=0)
 
 
+@pytest.mark.takes(70)
 def test_a_run_is_stored_though_the_prefect_server_dies_under_it(endpoint, sql, tmp_path):
     async def held(body):
         while not killed:
@@ -208,6 +211,24 @@ def test_a_run_is_stored_though_the_prefect_server_dies_under_it(endpoint, sql, 
     assert one_row_each(sql, 30)
 
 
+def flow_run_of(run_id):
+    latest = prefect_api("/flow_runs/filter", {"sort": "START_TIME_DESC", "limit": 200})
+    return next(found["id"] for found in latest if found["parameters"].get("run_id") == run_id)
+
+
+def all_stored_by_prefect(run_id):
+    """Its logs, its last task and its last event, each of which is written in batches."""
+    flow_run = flow_run_of(run_id)
+    logs = prefect_api("/logs/filter", {"logs": {"flow_run_id": {"any_": [flow_run]}}})
+    tasks = prefect_api("/task_runs/filter", {"flow_runs": {"id": {"any_": [flow_run]}}})
+    ending = {"resource": {"id": [f"prefect.flow-run.{flow_run}"]}, "event": {"name": ["prefect.flow-run.Hold"]}}
+    return (
+        any(run_id in log["message"] for log in logs)
+        and any(task["name"] == "load into DuckDB" for task in tasks)
+        and prefect_api("/events/filter", {"filter": ending})["events"]
+    )
+
+
 def test_a_marker_key_is_stored_nowhere(endpoint, pitbird, monkeypatch):
     key = f"marker/{uuid.uuid4().hex}"
     monkeypatch.setenv("MODEL_API_KEY", key)
@@ -217,11 +238,7 @@ def test_a_marker_key_is_stored_nowhere(endpoint, pitbird, monkeypatch):
     ran = pitbird("run", numbered_cases(4), "--model", "m", "--base-url", server.url, "--json", status=3)
     pitbird("report", *(word for kind in ("html", "md", "xml", "csv") for word in ("--out", f"out.{kind}")))
     assert "bad key [key]" in ran.out
-    until(
-        lambda: any(
-            ran.json["run_id"] in log["message"] for log in prefect_api("/logs/filter", {"sort": "TIMESTAMP_DESC"})
-        )
-    )
+    until_prefect(lambda: all_stored_by_prefect(ran.json["run_id"]))
     files = [path for root in (Path(), Path(os.environ["PREFECT_HOME"])) for path in root.rglob("*") if path.is_file()]
     assert not [path for path in files if key[7:].encode() in path.read_bytes()]
     assert key not in ran.out + ran.err + pitbird("sql", "FROM trials", "--json").out
@@ -241,10 +258,9 @@ def test_a_cancelled_run_counts_its_calls_in_flight_aloud_and_saves_their_replie
     with start("run", numbered_cases(30), "--model", "m", "--base-url", server.url, "--concurrency", 3) as process:
         until(lambda: server.busy == 3)
         run = next(Path(".pitbird/runs").iterdir())
-        latest = prefect_api("/flow_runs/filter", {"sort": "START_TIME_DESC", "limit": 50})
-        flow_run = next(found["id"] for found in latest if found["parameters"].get("run_id") == run.name)
+        flow_run = flow_run_of(run.name)
         process.send_signal(signal.SIGTERM)  # as Prefect cancels
-        until(lambda: logged("Waiting for 3 calls in flight") and logged(f"pitbird resume {run.name}"), 30)
+        until_prefect(lambda: logged("Waiting for 3 calls in flight") and logged(f"pitbird resume {run.name}"), 30)
         released.append(True)
         finish(process, status=-signal.SIGTERM)
     assert (run / "journal.jsonl").read_text().count('"type":"got"') == len(server.bodies) == 4

@@ -93,7 +93,7 @@ def test_pytest_gives_the_same_findings_whether_it_is_forked_or_not(pitbird, mon
         "pass without": "assert lib.N",
         "fail on the commit": "assert not lib.N",
         "flaky": "assert lib.N == 4; open('once', 'x').close()",
-        "hang": "while lib.N < 5: pass",
+        "hang": "import time; time.sleep(999 * (lib.N < 5))",
     }
     commits = {
         words: repo.commit(

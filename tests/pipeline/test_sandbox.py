@@ -82,7 +82,7 @@ except OSError: pass"""
     assert not list(tmp_path.rglob("new"))
 
 
-@pytest.mark.parametrize(("ending", "limit"), [("", None), ("while True: pass", "time_limit")])
+@pytest.mark.parametrize(("ending", "limit"), [("", None), ("import time; time.sleep(99)", "time_limit")])
 def test_no_process_is_left_behind(confined, ending, limit):
     mark = uuid.uuid4().hex
     script = (
