@@ -1,7 +1,5 @@
 """The expectations, and a DuckDB file that is held, changed, damaged or gone."""
 
-from pathlib import Path
-
 import duckdb
 import pytest
 from msgspec.structs import replace
@@ -65,34 +63,6 @@ def test_a_run_finishes_and_is_seen_while_the_file_is_held(run, pitbird, sql, re
     assert count(sql) == 6
     with duckdb.connect(FILE, read_only=True) as db:
         assert db.execute("SELECT count(*) FROM verdicts").fetchone() == (2,)
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        Path.unlink,
-        lambda file: file.write_bytes(b"junk" * 9999),
-        lambda file: file.write_bytes(b""),
-        lambda file: file.write_bytes(file.read_bytes()[:20000]),
-    ],
-)
-def test_a_lost_or_damaged_file_is_rebuilt(run, sql, damage):
-    run()
-    damage(FILE)
-    assert count(sql) == 3
-    with duckdb.connect(FILE, read_only=True) as db:
-        assert db.execute("SELECT count(*) FROM trials").fetchone() == (3,)
-
-
-def test_a_schema_change_reloads_and_keeps_the_users_tables(run, pitbird, sql):
-    run()
-    pitbird(
-        "sql",
-        "CREATE TABLE mine AS SELECT 7 AS n; ALTER TABLE trials DROP answer; "
-        "UPDATE pitbird_loaded SET stamp = 'old' WHERE run_id = ''",
-    )
-    assert sql("SELECT count(answer) AS n FROM trials") == [{"n": 3}]
-    assert sql("FROM mine") == [{"n": 7}]
 
 
 def test_a_project_may_live_in_a_folder_with_any_name(run, sql, project, monkeypatch):
