@@ -10,7 +10,7 @@ demo: .venv/ready
 	$(RUN)/pitbird demo
 
 test: .venv/ready
-	$(RUN)/pytest -q -n 4 --maxschedchunk 1 --max-worker-restart 0
+	$(RUN)/pytest -q -n 5 --maxschedchunk 1 --max-worker-restart 0
 
 test-unit: .venv/ready
 	$(RUN)/pytest -q tests/unit
