@@ -9,16 +9,17 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from benchmarks.measure import PITBIRD, endpoint, folder, measure, median_of, write_cases
-from pitbird.tasks_lib.arms.arm import Arm
-from pitbird.tasks_lib.plan import Caps, Plan, Request
-from pitbird.tasks_lib.records import Trial
-from pitbird.warehouse.runs import Run, new_run_id
+from pitbird.tasks_lib.arms.kinds import arm_from
+from pitbird.tasks_lib.config.schema import ArmSettings
+from pitbird.tasks_lib.model import Caps, Plan, Request, Trial
+from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.lookup import new_run_id
 from pitbird.warehouse.store import store_records
 from tests.helpers import results_csv
 
 
 def store_simulated_runs(home, runs, cases):
-    arms = tuple(Arm(name=name, model=name, cli_version="simulated") for name in "ab")
+    arms = tuple(arm_from(name, ArmSettings(name), "simulated") for name in "ab")
     for _ in range(runs):
         plan = Plan(
             new_run_id(home),

@@ -7,7 +7,7 @@ import subprocess
 import time
 
 from benchmarks.measure import PITBIRD, TOOLS, folder, measure, median_of
-from pitbird.tasks_lib.workspace import workspace
+from pitbird.tasks_lib.system.workspace import workspace
 
 
 def made_up_history(path, files, commits):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.measure import PITBIRD, folder, measure, sql
 from pitbird.tasks_lib.cases.suite import read_suite
-from pitbird.tasks_lib.config import Config
+from pitbird.tasks_lib.config.reading import Config
 from tests.endpoint import Endpoint, prompt
 
 WRONG_FILE = "--- /dev/null\n+++ b/UNRELATED.txt\n@@ -0,0 +1 @@\n+unrelated\n"
@@ -38,9 +38,7 @@ def main(repo, count, test=None):
                 cwd=here,
             ).out
         )
-        references = {
-            case.messages[0]["content"]: case.code.reference for case in read_suite(here / "cases", Config(here), None)
-        }
+        references = {case.messages[0]["content"]: case.reference for case in read_suite(here / "cases", Config(here))}
         replies = {
             "reference": references.get,
             "empty": lambda _: "",

@@ -5,9 +5,9 @@ from scipy.optimize import brentq
 from scipy.special import expit
 from scipy.stats import norm
 
-from pitbird.tasks_lib.rules.compare import Context, Row, Side, compare
-from pitbird.tasks_lib.rules.early_stop import Bet
-from pitbird.tasks_lib.settings import CompareSettings
+from pitbird.tasks_lib.model.settings import CompareSettings
+from pitbird.tasks_lib.rules.compare import CompareContext, Row, Side, compare
+from pitbird.tasks_lib.rules.early_stop import SequentialTest
 
 TRIES = 4000
 SPREAD = 2 * norm.ppf((np.arange(4000) + 0.5) / 4000)
@@ -44,7 +44,7 @@ def main():
             cells = []
             for drop in (0, 0.08, 0.15, 0.3):
                 results = [
-                    compare(side(ours, hard), side(theirs, hard), Context()).result
+                    compare(side(ours, hard), side(theirs, hard), CompareContext()).result
                     for ours, theirs in suites(cases, repeats, drop)
                 ]
                 cells.append(
@@ -54,9 +54,11 @@ def main():
     for cases, drop in ((30, 0.3), (100, 0.3), (100, 0)):
         used = []
         for ours, theirs in suites(cases, 3, drop):
-            bet = Bet(CompareSettings())
+            test = SequentialTest(CompareSettings())
             gaps = (ours.astype(int) - theirs).ravel().tolist()
-            used.append(next((n for n, gap in enumerate(gaps, 1) if bet.add(gap) or bet.won), len(gaps)) / len(gaps))
+            used.append(
+                next((n for n, gap in enumerate(gaps, 1) if test.add(gap) or test.significant), len(gaps)) / len(gaps)
+            )
         print(
             f"--stop-early at {cases} x 3, {drop * 100:.0f} points worse: "
             f"stops {np.mean(np.array(used) < 1):.1%}, saves {1 - np.mean(used):.0%} of trials"

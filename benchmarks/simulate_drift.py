@@ -7,10 +7,10 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit
 
+from pitbird.tasks_lib.model.settings import DriftSettings
 from pitbird.tasks_lib.rules.cause import CAUSES, blame
 from pitbird.tasks_lib.rules.detector import Detector, Night
 from pitbird.tasks_lib.rules.drift import fixed_rule
-from pitbird.tasks_lib.settings import DriftSettings
 
 SETTINGS = DriftSettings()
 HEALTHY = np.array([0.99] * 10 + list(np.linspace(0.54, 0.95, 10)))
@@ -54,9 +54,7 @@ def series(seed, kind, length, noise=0.0):
             retests += doubt
             raised = at + 1 if detector.alarm else raised
     first = max(17, ONSET + 1) if kind != "none" else 17
-    ends = (
-        end for end in range(first, length + 1) if fixed_rule(nights[:14] + nights[end - 3 : end], SETTINGS)["alarm"]
-    )
+    ends = (end for end in range(first, length + 1) if fixed_rule(nights[:14] + nights[end - 3 : end], SETTINGS).alarm)
     return raised, next(ends, np.inf), retests / min(raised, length)
 
 

@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from pitbird.tasks_lib.rules.gate import FAIL_AT, Seen, criteria, gate
-from pitbird.tasks_lib.settings import GateSettings
+from pitbird.tasks_lib.model.settings import GateSettings
+from pitbird.tasks_lib.rules.gate import FAIL_AT, RequestResult, criteria, gate
 
 SETTINGS = GateSettings()
 TRIES, REQUESTS = 4000, 50_000
@@ -20,7 +20,9 @@ def promoted_at(kind, events):
     low, high = events, 4 * REQUESTS
     while high - low > 1:
         middle = (low + high) // 2
-        promoted = all(c.passed for c in criteria({Seen("agree"): middle - events, Seen(kind): events}, SETTINGS))
+        promoted = all(
+            c.passed for c in criteria({RequestResult("agree"): middle - events, RequestResult(kind): events}, SETTINGS)
+        )
         low, high = (low, middle) if promoted else (middle, high)
     return high
 
@@ -47,7 +49,7 @@ def first(draw, decided, tries):
 def three_calls(dice):
     """One model, called thrice, that gives its usual answer often enough to agree with itself 80% of the time."""
     primary, again, candidate = (dice.random() < 0.8873 for _ in range(3))
-    return Seen("agree" if candidate == primary else "disagree", again == primary)
+    return RequestResult("agree" if candidate == primary else "disagree", again == primary)
 
 
 def main():
@@ -61,13 +63,13 @@ def main():
             f"{wrong_promotions(kind, limit):.1%} of the time"
         )
     silent = first(
-        lambda dice: Seen("silent" if dice.random() < 0.05 else "agree"),
+        lambda dice: RequestResult("silent" if dice.random() < 0.05 else "agree"),
         lambda seen: criteria(seen, SETTINGS)[1].failing >= FAIL_AT,
         TRIES,
     )
     print(f"5% silent failures are rejected in a median of {silent:.0f} requests")
     clean = promoted_at("disagree", 0)
-    assert [gate("c", {Seen("agree"): n}, SETTINGS).result for n in (clean - 1, clean)] == ["hold", "promote"]
+    assert [gate("c", {RequestResult("agree"): n}, SETTINGS).result for n in (clean - 1, clean)] == ["hold", "promote"]
     print(f"A clean endpoint is promoted at {clean:,} requests")
     equal = first(three_calls, lambda seen: criteria(seen, SETTINGS)[0].passed, 300)
     print(

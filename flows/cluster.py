@@ -7,21 +7,20 @@ from contextlib import asynccontextmanager
 from functools import lru_cache
 from typing import Any
 
-from pitbird.tasks_lib.arms.arm import Arm
-from pitbird.tasks_lib.cases.case import Case
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.records import Attempt, Grade, Reply
-from pitbird.tasks_lib.runner import worker
-from pitbird.tasks_lib.runner.lane import Call
-from pitbird.tasks_lib.settings import SandboxSettings
-from pitbird.tasks_lib.workspace import workspace
+from prefect_dask import DaskTaskRunner
+
+from pitbird.flows import dask_worker as worker
+from pitbird.tasks_lib.model import AgentArm, ApiArm, Attempt, Case, CodeCase, Grade, PitbirdError, Reason, Reply
+from pitbird.tasks_lib.model.settings import SandboxSettings
+from pitbird.tasks_lib.runs.lane import Call
+from pitbird.tasks_lib.system.workspace import workspace
 
 EMPTY_SECONDS = 120
 
 
 @lru_cache(maxsize=16)
 def _pack(*trees: tuple[str, str]) -> bytes:
-    """Each tree with the object folder it is in. Workers share no disk, and get no history."""
+    """Pack these trees, each given with its object folder. Workers share no disk, and get no history."""
     if not trees:
         return b""
     with workspace(trees[0][0], *(objects for _, objects in trees)) as space:
@@ -33,7 +32,7 @@ class Cluster:
         self.client, self.sandbox = client, sandbox
 
     async def _on_a_worker(self, work: Callable[..., Any], *arguments: object) -> Any:
-        """None if the cluster lost the work."""
+        """Run it on a worker. None if the cluster lost it."""
         loop, ended = asyncio.get_running_loop(), asyncio.Event()
         future = self.client.submit(work, worker.Sealed(arguments), pure=False)
         future.add_done_callback(lambda _: loop.is_closed() or loop.call_soon_threadsafe(ended.set))
@@ -50,43 +49,33 @@ class Cluster:
                 return None
             raise
 
-    async def connect(self, arm: Arm) -> Call:
+    async def connect(self, arm: ApiArm | AgentArm) -> Call:
         await asyncio.to_thread(self.client.run, worker.check_ready, arm, self.sandbox)
 
         async def call(case: Case, number: int, limit: int) -> Attempt:
             ticket = uuid.uuid4().hex
-            if not arm.is_agent:
+            if isinstance(arm, ApiArm):
                 return await self._on_a_worker(worker.call_api, ticket, arm, case, limit) or worker.LOST
-            trees = [(case.code.start, case.code.objects)] if case.code else []
+            trees = [(case.start, case.objects)] if isinstance(case, CodeCase) else []
             trees += [(arm.config_tree, arm.config_objects)] if arm.config_tree and arm.config_objects else []
             pack = await asyncio.to_thread(_pack, *trees)
             return await self._on_a_worker(worker.call_agent, ticket, arm, case, self.sandbox, pack) or worker.LOST
 
         return call
 
-    async def grade_code(self, case: Case, reply: Reply) -> Grade:
-        assert case.code
-        pack = await asyncio.to_thread(_pack, (case.code.start, case.code.objects))
-        lost = Grade("error", "worker_lost", "the cluster lost the grading of this reply")
+    async def grade_code(self, case: CodeCase, reply: Reply) -> Grade:
+        pack = await asyncio.to_thread(_pack, (case.start, case.objects))
+        lost = Grade("error", Reason.WORKER_LOST, "the cluster lost the grading of this reply")
         return await self._on_a_worker(worker.grade_code, case, reply, self.sandbox, pack) or lost
 
 
 @asynccontextmanager
 async def cluster(address: str, sandbox: SandboxSettings) -> AsyncIterator[Cluster]:
-    try:
-        from prefect_dask import DaskTaskRunner
-    except ImportError:
-        raise PitbirdError(
-            "[run] dask", "the `dask` extra is not installed", "Install pitbird with `[dask]` after its name."
-        ) from None
     with DaskTaskRunner(address=address, client_kwargs={"timeout": 15, "set_as_default": False}) as runner:
         try:
             client = await asyncio.to_thread(lambda: runner.client)
             await asyncio.to_thread(client.wait_for_workers, 1, timeout=EMPTY_SECONDS)
         except OSError as error:
-            raise PitbirdError(
-                address,
-                f"no Dask scheduler with a worker answers ({error})",
-                "Start them, or remove `dask` from [run].",
-            ) from None
+            fix = "Start them, or remove `dask` from [run]."
+            raise PitbirdError(address, f"no Dask scheduler with a worker answers ({error})", fix) from None
         yield Cluster(client, sandbox)

@@ -9,63 +9,67 @@ from prefect.deployments import run_deployment
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
-from pitbird.flows.pipeline import evaluate, final_state
+from pitbird.flows.pipeline import evaluate, final_state, has_drifted
+from pitbird.flows.prefect_ui import attach, label, log
 from pitbird.flows.restart import ending_with_serve
-from pitbird.flows.telling import attach, label, tell
-from pitbird.tasks_lib.config import Config, load_config
-from pitbird.tasks_lib.errors import FailedExpectationsError, PitbirdError
-from pitbird.tasks_lib.files import write_whole
-from pitbird.tasks_lib.notify import announce
-from pitbird.tasks_lib.plan import Request
-from pitbird.tasks_lib.project import find_root, make_home
-from pitbird.tasks_lib.records import Verdict, digest
+from pitbird.flows.rollouts import advance
+from pitbird.tasks_lib.arms.validation import load_config
+from pitbird.tasks_lib.config.project import find_root, make_home
+from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.jobs.compare import CompareJob
+from pitbird.tasks_lib.jobs.drift import DriftJob
+from pitbird.tasks_lib.jobs.job import Job
+from pitbird.tasks_lib.jobs.launches import launches
+from pitbird.tasks_lib.jobs.resuming import reopen
+from pitbird.tasks_lib.model import FailedExpectationsError, PitbirdError, Request, Verdict, digest
 from pitbird.tasks_lib.report.markdown import rollout_markdown
-from pitbird.tasks_lib.report.text import plain
-from pitbird.tasks_lib.watch import launches
-from pitbird.warehouse import rollouts
-from pitbird.warehouse.resuming import reopen
-from pitbird.warehouse.runs import Run, new_run_id
+from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.lookup import new_run_id
+from pitbird.tasks_lib.system.files import write_atomically
+from pitbird.tasks_lib.system.notify import Notice, send_notice
+from pitbird.tasks_lib.system.status import status_output
+from pitbird.tasks_lib.system.text import plain
 
 
 def _evaluate(config: Config, request: Request) -> list[Verdict]:
-    """A flow run that is retried, by Prefect or from the UI, finds the run it began and buys nothing twice."""
+    """Run a request. A flow run that is retried, by Prefect or from the UI, goes on with the run that it began."""
     memo = make_home(config.root) / "flow-runs" / digest(flow_run.id, request.suite)
     if not memo.exists():
-        write_whole(memo, new_run_id(config.home).encode())
+        write_atomically(memo, new_run_id(config.home).encode())
     if (run := Run(config.home, memo.read_text())).exists:
         reopen(run, config)
-    with ending_with_serve():
-        return evaluate(config.root, run.id, request)
+    with ending_with_serve(), status_output(verbose=False):
+        return evaluate(config, run.id, request)
 
 
 @contextmanager
-def _apart(config: Config, name: str, troubles: list[str]) -> Iterator[None]:
-    """One suite's, watch's or rollout's trouble does not cost the others their turn."""
+def _isolated(config: Config, name: str, errors: list[str]) -> Iterator[None]:
+    """Record the error of one suite, watch or rollout, so that the others still run."""
     try:
         yield
     except Exception as error:
         if not isinstance(error, PitbirdError | FailedExpectationsError):
             get_run_logger().exception("%s crashed", name)
-        troubles.append(f"{name} could not run. {error}")
-        tell(troubles[-1])
-        _report(config, name, error)
+        errors.append(f"{name} could not run. {error}")
+        log(errors[-1])
+        _notify_of_error(config, name, error)
 
 
 def _config() -> Config:
-    """A config that cannot be read stops every schedule, so people are told of that too."""
+    """Load the config. One that cannot be read stops every schedule, so a notification says so."""
     root = find_root()
     try:
         return load_config(root)
     except PitbirdError as error:
-        _report(Config(root), "its schedules", error)
+        _notify_of_error(Config(root), "its schedules", error)
         raise
 
 
-def _report(config: Config, name: str, error: Exception) -> None:
-    """Once a week for each trouble."""
+def _notify_of_error(config: Config, name: str, error: Exception) -> None:
+    """Notify, at most once a week for each error."""
     event = (name, getattr(error, "place", ""), flow_run.scheduled_start_time.strftime("%G-%V"))
-    if line := announce(config, event, f"pitbird: {name} could not run", str(error)):
-        tell(line)
+    if line := send_notice(config, Notice(event, f"pitbird: {name} could not run", str(error))):
+        log(line)
 
 
 @flow(name="new-model", flow_run_name="{suite}: {model}", retries=1)
@@ -99,27 +103,26 @@ def new_model(
         budget_tokens=budget_tokens,
     )
     config = _config()
-    troubles: list[str] = []
-    with _apart(config, f"{request.models[0]} on {request.suite}", troubles):
+    errors: list[str] = []
+    with _isolated(config, f"{request.models[0]} on {request.suite}", errors):
         return final_state(_evaluate(config, request))
-    return Failed(message=plain(troubles[0]))
+    return Failed(message=plain(errors[0]))
 
 
-def _each_suite(rule: str, suites: list[str] | None) -> State[Any]:
+def _each_suite(job: type[Job], suites: list[str] | None) -> State[Any]:
     config = _config()
-    names = suites or [name for name, suite in config.suites.items() if suite.rule == rule and suite.arms]
+    names = suites or job.scheduled_suites(config)
     verdicts: list[Verdict] = []
-    troubles: list[str] = []
+    errors: list[str] = []
     for name in names:
-        with _apart(config, name, troubles):
+        with _isolated(config, name, errors):
             verdicts += _evaluate(config, Request(name))
     if len(names) > 1:
         label(", ".join(names), [f"suite:{name}" for name in names])
-    if troubles and not any(verdict.result == "drifted" for verdict in verdicts):
-        return Failed(message=plain(" ".join(troubles)))
-    return (
-        final_state(verdicts) if verdicts else Completed(name="Idle", message=f'No suite has rule = "{rule}" and arms.')
-    )
+    if errors and not has_drifted(verdicts):
+        return Failed(message=plain(" ".join(errors)))
+    idle: State[Any] = Completed(name="Idle", message=f'No suite has rule = "{job.rule}" and arms.')
+    return final_state(verdicts) if verdicts else idle
 
 
 @flow(name="nightly")
@@ -129,7 +132,7 @@ def nightly(suites: list[str] | None = None) -> State[Any]:
     Args:
         suites: Suites of pitbird.toml. By default, each one with rule = "drift".
     """
-    return _each_suite("drift", suites)
+    return _each_suite(DriftJob, suites)
 
 
 @flow(name="weekly")
@@ -139,7 +142,7 @@ def weekly(suites: list[str] | None = None) -> State[Any]:
     Args:
         suites: Suites of pitbird.toml. By default, each one with rule = "compare".
     """
-    return _each_suite("compare", suites)
+    return _each_suite(CompareJob, suites)
 
 
 @flow(name="watch", flow_run_name="look for new models")
@@ -150,16 +153,16 @@ def watch(deployment: str = "new-model/new-model") -> State[Any]:
         deployment: The deployment to trigger.
     """
     config, started = _config(), []
-    troubles: list[str] = []
+    errors: list[str] = []
     for name in config.watch:
-        with _apart(config, f"watch.{name}", troubles):
+        with _isolated(config, f"watch.{name}", errors):
             for parameters in launches(config, name):
                 key = digest(str(config.root), name, parameters["model"])
                 run_deployment(deployment, parameters=parameters, timeout=0, as_subflow=False, idempotency_key=key)
                 started.append(parameters["model"])
-                tell(f"Started {deployment} for {parameters['model']}.")
-    if troubles:
-        return Failed(message=plain(" ".join([*troubles, *(f"Started {model}." for model in started)])))
+                log(f"Started {deployment} for {parameters['model']}.")
+    if errors:
+        return Failed(message=plain(" ".join([*errors, *(f"Started {model}." for model in started)])))
     return Completed(name="Triggered" if started else "Idle", message=plain(", ".join(started)) or "No new model.")
 
 
@@ -173,19 +176,19 @@ def rollout(names: list[str] | None = None) -> State[Any]:
     config = _config()
     ending: State[Any] = Completed(name="Idle", message="No rollout is configured.")
     rolled_back: list[str] = []
-    troubles: list[str] = []
+    errors: list[str] = []
     for name in names or config.rollouts:
-        with _apart(config, name, troubles):
-            standing = rollouts.advance(config, name)
-            message = f"{name} is {standing['stage']}. {standing['next']}"
-            tell(message)
-            attach(name, rollout_markdown(standing), {})
-            ending = Completed(name=standing["stage"].capitalize(), message=message)
-            if standing["moved"]:
-                title = f"pitbird: {name} is now {standing['stage']}"
-                if line := announce(config, (name, standing["since"]), title, standing["why"]):
-                    tell(line)
-                rolled_back += [f"{name}: {standing['why']}"] * standing["held"]
-    if rolled_back or troubles:
-        return Failed(name="Rolled back" if rolled_back else "Failed", message=plain(" ".join(rolled_back + troubles)))
+        with _isolated(config, name, errors):
+            status = advance(config, name)
+            message = f"{name} is {status.stage}. {status.next}"
+            log(message)
+            attach(name, rollout_markdown(status), {})
+            ending = Completed(name=status.stage.capitalize(), message=message)
+            if status.moved:
+                notice = Notice((name, status.since), f"pitbird: {name} is now {status.stage}", status.why)
+                if line := send_notice(config, notice):
+                    log(line)
+                rolled_back += [f"{name}: {status.why}"] * status.rolled_back
+    if rolled_back or errors:
+        return Failed(name="Rolled back" if rolled_back else "Failed", message=plain(" ".join(rolled_back + errors)))
     return ending

@@ -7,37 +7,39 @@ from collections.abc import Callable
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
 from pitbird.flows.server import reporting_to, server_if_needed
-from pitbird.tasks_lib.config import Config
-from pitbird.tasks_lib.errors import FailedExpectationsError, PitbirdError, UnfinishedError
-from pitbird.tasks_lib.plan import Request
-from pitbird.tasks_lib.planning import find_suite
-from pitbird.tasks_lib.report.progress import say
-from pitbird.warehouse import checker, preparing, resuming
-from pitbird.warehouse.runs import Run, new_run_id
+from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.jobs.planning import arms_for, checked_suite, new_run
+from pitbird.tasks_lib.model import FailedExpectationsError, PitbirdError, Request, UnfinishedError
+from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.lookup import new_run_id
+from pitbird.tasks_lib.system.status import print_status
+from pitbird.warehouse import checker
 
 BUSY_SECONDS = 90
 
 
 def start(request: Request, config: Config) -> Run:
-    from pitbird.tasks_lib.arms.resolve import choose_arms
-
     def prepare() -> Run:
-        suite = find_suite(request, config)
+        suite = checked_suite(request, config)
         if not suite.needs_mining:
-            return preparing.new_run(new_run_id(config.home), request, config)
-        choose_arms(request, suite.settings, config)
+            return new_run(new_run_id(config.home), request, config)
+        arms_for(request, suite.settings, config)
         return Run(config.home, new_run_id(config.home))
 
     return _launch(prepare, config, request)
 
 
 def resume(run: Run, config: Config, budget: float | None = None, budget_tokens: int | None = None) -> Run:
-    resuming.reopen(run, config, budget, budget_tokens)
+    from pitbird.tasks_lib.jobs.resuming import reopen
+
+    reopen(run, config, budget, budget_tokens)
     return _launch(lambda: run, config)
 
 
 def regrade(run: Run, config: Config) -> Run:
-    return _launch(lambda: preparing.regraded(run, config), config)
+    from pitbird.tasks_lib.jobs.regrading import regraded
+
+    return _launch(lambda: regraded(run, config), config)
 
 
 def _server_is_busy(error: BaseException) -> bool:
@@ -55,12 +57,10 @@ def _launch(prepare: Callable[[], Run], config: Config, request: Request | None 
     server = server_if_needed()
     run = prepare()
     if server:
-        say(
-            "Starting a temporary Prefect server. With `pitbird serve` running, runs start sooner and show in its UI.",
-            once=True,
-        )
+        advice = "With `pitbird serve` running, runs start sooner and show in its UI."
+        print_status(f"Starting a temporary Prefect server. {advice}", once=True)
     try:
-        from pitbird.flows.pipeline import ALARMS, pitbird
+        from pitbird.flows.pipeline import ALARMS, pitbird_flow
 
         for module in ("pitbird.tasks_lib.arms.sdk", "scipy.special") if server else ():
             importlib.import_module(module)  # needed later, and there is nothing else to do until the server is up
@@ -71,22 +71,21 @@ def _launch(prepare: Callable[[], Run], config: Config, request: Request | None 
                 wait=wait_random(0.1, 1),
                 reraise=True,
             )
-            state = while_busy(lambda: pitbird(config.root, run.id, request, return_state=True))
+            state = while_busy(lambda: pitbird_flow(config)(config.root, run.id, request, return_state=True))
             if state.name not in ALARMS:
                 state.result()
     except (PitbirdError, FailedExpectationsError):
         raise
     except (Exception, KeyboardInterrupt) as error:
         if _stored_since(run, began) and not isinstance(error, KeyboardInterrupt):
-            say(f"The run is stored, but its flow did not end well: {error!r}")
+            print_status(f"The run is stored, but its flow did not end well: {error!r}")
         elif "Failed to reach API" in str(error):
             fix = "Start it, or unset PREFECT_API_URL (`prefect config unset PREFECT_API_URL`) to use a temporary one."
             raise PitbirdError("Prefect", str(error).rstrip("."), fix) from None
         elif run.exists:
             why = "Stopped" if isinstance(error, KeyboardInterrupt) else f"The run could not finish: {error}"
-            raise UnfinishedError(
-                f"{why}. Every reply that came is saved. Go on with: pitbird resume {run.id}"
-            ) from error
+            message = f"{why}. Every reply that came is saved. Go on with: pitbird resume {run.id}"
+            raise UnfinishedError(message) from error
         else:
             raise
     return run

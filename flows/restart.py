@@ -26,7 +26,7 @@ CUT_OFF = "`pitbird serve` stopped during this run. Its replies are saved: retry
 
 @contextmanager
 def ending_with_serve() -> Iterator[None]:
-    """A flow's process outlives a `serve` that is killed, and would go on spending with nobody watching.
+    """Stop this process if its `serve` is killed, as it would go on spending with nobody watching.
 
     It is stopped as if cancelled, which saves the replies in flight, and is then kept from trying the dead server.
     """

@@ -11,36 +11,30 @@ from typing import Any
 import yaml
 
 from pitbird.flows.server import reporting_to, start_server
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.files import exclusive, read_text
-from pitbird.tasks_lib.report.progress import say
+from pitbird.tasks_lib.config.user_files import read_text
+from pitbird.tasks_lib.model import PitbirdError
+from pitbird.tasks_lib.system.files import exclusive
+from pitbird.tasks_lib.system.status import print_status
 
 
 def serve(root: Path, port: int) -> None:
     path = root / "prefect.yaml"
     try:
         text = read_text(path) if path.exists() else (files("pitbird") / "starter/prefect.yaml").read_text()
-        ours = [
-            entry
-            for entry in yaml.safe_load(text)["deployments"]
-            if str(entry.get("entrypoint")).startswith("pitbird.")
-        ]
+        entries = yaml.safe_load(text)["deployments"]
+        ours = [entry for entry in entries if str(entry.get("entrypoint")).startswith("pitbird.")]
     except (yaml.YAMLError, KeyError, TypeError, AttributeError) as error:
-        raise PitbirdError(
-            path, f"its deployments cannot be read ({error})", "Correct it, or remove it and run `pitbird init`."
-        ) from None
+        fix = "Correct it, or remove it and run `pitbird init`."
+        raise PitbirdError(path, f"its deployments cannot be read ({error})", fix) from None
     if not ours:
-        raise PitbirdError(
-            path,
-            "it deploys none of pitbird's flows",
-            "Copy them in from the prefect.yaml that `pitbird init` writes in an empty folder.",
-        )
+        fix = "Copy them in from the prefect.yaml that `pitbird init` writes in an empty folder."
+        raise PitbirdError(path, "it deploys none of pitbird's flows", fix)
     with _only_serve():
         _serve(root, port, ours)
 
 
 def _only_serve() -> AbstractContextManager[None]:
-    """Two on one Prefect database would take each other's runs, and one project's canary would not run."""
+    """Lock the Prefect home. Two `serve` on one database would take each other's runs."""
     from prefect.settings import get_current_settings
 
     home = get_current_settings().home
@@ -52,7 +46,7 @@ def _only_serve() -> AbstractContextManager[None]:
 
 def _serve(root: Path, port: int, ours: list[dict[str, Any]]) -> None:
     server = start_server(port, temporary=False)
-    say("Starting Prefect's server.")
+    print_status("Starting Prefect's server.")
     os.chdir(root)
     os.environ["PREFECT_API_URL"] = server.api
     import prefect
@@ -63,12 +57,10 @@ def _serve(root: Path, port: int, ours: list[dict[str, Any]]) -> None:
     with reporting_to(server):
         deployments = [_deployment(entry) for entry in ours]
         for name in clear_leftovers([deployment.full_name for deployment in deployments]):
-            say(f"{name} was cut off when this last stopped. `pitbird resume` goes on with it.")
-        say(
-            f"The UI is at {server.api.removesuffix('/api')}. "
-            f"Serving {', '.join(entry['name'] for entry in ours)}; Ctrl-C stops."
-        )
-        say(f"To see other runs there too: export PREFECT_API_URL={server.api}")
+            print_status(f"{name} was cut off when this last stopped. `pitbird resume` goes on with it.")
+        names = ", ".join(entry["name"] for entry in ours)
+        print_status(f"The UI is at {server.api.removesuffix('/api')}. Serving {names}; Ctrl-C stops.")
+        print_status(f"To see other runs there too: export PREFECT_API_URL={server.api}")
         # On Ctrl-C Prefect kills its flows at once. On SIGTERM it cancels them, which saves the replies in flight.
         signal.signal(signal.SIGINT, lambda *_: signal.raise_signal(signal.SIGTERM))
         prefect.serve(*deployments, print_starting_message=False, pause_on_shutdown=True)

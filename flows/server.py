@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pitbird.tasks_lib.errors import PitbirdError
+from pitbird.tasks_lib.model import PitbirdError
 
 NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -52,34 +52,19 @@ def start_server(port: int = 0, temporary: bool = True) -> Server:
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
-        raise PitbirdError(
-            f"port {port}", f"cannot be used ({error.strerror})", "Choose another with --port."
-        ) from None
+        fix = "Choose another with --port."
+        raise PitbirdError(f"port {port}", f"cannot be used ({error.strerror})", fix) from None
     server = Server(listener.getsockname()[1], settings.home / "pitbird-server.log")
     env = os.environ | settings.to_environment_variables(exclude_unset=True) | NO_TELEMETRY
     env |= {"PREFECT_UI_ENABLED": "0"} if temporary else {"PREFECT_API_URL": server.api, "PREFECT_UI_API_URL": "/api"}
     env.pop("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", None)
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "pitbird.flows.server_process",
-        str(listener.fileno()),
-        "temporary" if temporary else "full",
-    ]
+    mode = "temporary" if temporary else "full"
+    command = [sys.executable, "-P", "-m", "pitbird.flows.server_process", str(listener.fileno()), mode]
     with listener, server.log.open("wb") as log:
-        process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            env=env,
-            pass_fds=[listener.fileno()],
-            start_new_session=True,
-        )
-    atexit.register(
-        _stop, process
-    )  # before Prefect's own handlers are registered, and so after they have sent its logs
+        detached: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log, "start_new_session": True}
+        process = subprocess.Popen(command, env=env, pass_fds=[listener.fileno()], **detached)
+    # Before Prefect's own handlers are registered, and so after they have sent its logs.
+    atexit.register(_stop, process)
     return server
 
 

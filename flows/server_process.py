@@ -39,9 +39,8 @@ def main(descriptor: int, temporary: bool) -> None:
             gc.freeze()
             gc.enable()
 
-    running.append(
-        Server(uvicorn.Config(create_app(ephemeral=temporary, final=True), log_level="error", lifespan="on"))
-    )
+    app = create_app(ephemeral=temporary, final=True)
+    running.append(Server(uvicorn.Config(app, log_level="error", lifespan="on")))
     running[0].run([socket.socket(fileno=descriptor)])
     os._exit(0)
 

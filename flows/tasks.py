@@ -5,7 +5,7 @@ from typing import Any
 from prefect import State
 from prefect.cache_policies import NO_CACHE
 
-from pitbird.tasks_lib.errors import FailedExpectationsError, PitbirdError
+from pitbird.tasks_lib.model import FailedExpectationsError, PitbirdError
 
 
 def _crashed(task: object, run: object, state: State[Any]) -> bool:

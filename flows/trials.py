@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractAsyncContextManager
-from functools import partial
 from itertools import groupby, islice
 from math import inf
 
@@ -16,18 +15,17 @@ from prefect import task
 from prefect.context import AsyncClientContext
 from prefect.exceptions import TerminationSignal
 
+from pitbird.flows.prefect_ui import log, showing_progress, spending
 from pitbird.flows.tasks import STEP
-from pitbird.flows.telling import following, spending, tell
 from pitbird.tasks_lib.arms.failures import FIXES
-from pitbird.tasks_lib.config import Config
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.records import Key
-from pitbird.tasks_lib.runner.engine import Runner
-from pitbird.tasks_lib.runner.machine import Machine, graded, open_lane, this_machine
-from pitbird.tasks_lib.runner.opening import open_arms
-from pitbird.tasks_lib.runner.references import excuse_broken_cases
-from pitbird.warehouse.journal import Journal
-from pitbird.warehouse.runs import Run
+from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.jobs import job_of
+from pitbird.tasks_lib.model import Key, PitbirdError
+from pitbird.tasks_lib.runs.engine import Runner
+from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.journal import Journal
+from pitbird.tasks_lib.runs.machine import Machine, this_machine
+from pitbird.tasks_lib.runs.trials import new_runner, run_all
 
 BATCH = 1000
 REMINDER_SECONDS, LAST_GRADES_SECONDS = 10, 3
@@ -48,26 +46,22 @@ async def try_batch(batch: Batch) -> None:
 
 def batches(runner: Runner) -> Iterator[Batch]:
     plan, cases = runner.plan, runner.cases
-    agents = {arm.name for arm in plan.arms if arm.is_agent}
+    slow_arms = {arm.name for arm in plan.arms if arm.is_slow}
 
     def slow(key: Key) -> bool:
-        code = cases[key.case_id].code
-        return key.arm in agents or bool(code and code.command)
+        return key.arm in slow_arms or cases[key.case_id].runs_code
 
     done = runner.done_before
     for alone, keys in groupby((key for key in plan.order(list(cases)) if runner.due(key)), slow):
         while some := list(islice(keys, 1 if alone else BATCH)):
-            name = (
-                f"{some[0].case_id} on {some[0].arm}, try {some[0].repeat}"
-                if alone
-                else f"trials {done + 1} to {done + len(some)}"
-            )
+            first, span = some[0], f"trials {done + 1} to {done + len(some)}"
+            name = f"{first.case_id} on {first.arm}, try {first.repeat}" if alone else span
             done += len(some)
             yield Batch(runner, some, name)
 
 
 async def _fan_out(runner: Runner) -> None:
-    """The next batch is always queued behind the one that is starting its trials, so no slot idles at the edge."""
+    """Start the batches. The next is always queued behind the one that is starting its trials, so no slot idles."""
     running: set[asyncio.Task[None]] = set()
     most = sum(arm.slots for arm in runner.plan.arms) + 64
     for batch in batches(runner):
@@ -95,8 +89,11 @@ async def _fan_out(runner: Runner) -> None:
 def _machine(run: Run, config: Config) -> AbstractAsyncContextManager[Machine]:
     if not config.run.dask:
         return this_machine(run.plan.sandbox)
-    from pitbird.flows.cluster import cluster
-
+    try:
+        from pitbird.flows.cluster import cluster
+    except ImportError:
+        fix = "Install pitbird with `[dask]` after its name."
+        raise PitbirdError("[run] dask", "the `dask` extra is not installed", fix) from None
     return cluster(config.run.dask, run.plan.sandbox)
 
 
@@ -106,25 +103,21 @@ async def _all_trials(
     plan, loop = run.plan, asyncio.get_running_loop()
     loop.set_default_executor(ThreadPoolExecutor(sum(arm.slots for arm in plan.arms) + 64))
     async with AsyncClientContext.get_or_create(), _machine(run, config) as machine:
-        lanes = {arm.name: await open_lane(arm, plan, machine, config.root) for arm in plan.arms}
-        runner = Runner(plan, run.cases, journal, lanes, partial(graded, plan, machine), run.spent_elsewhere())
+        runner = await new_runner(run, journal, job_of(plan), machine)
         started.append(runner)
         asyncio.wrap_future(stop).add_done_callback(lambda _: runner.interrupt())
-        async with following(runner):
-            fault = await open_arms(runner)
-            await _fan_out(runner)
-            if not runner.interrupted:
-                await excuse_broken_cases(runner)
-    tell(f"{runner.done:,} of {sum(plan.planned.values()):,} trials ended; {spending(runner)}.")
-    for lane in lanes.values():
+        async with showing_progress(runner):
+            error = await run_all(runner, _fan_out)
+    log(f"{runner.done:,} of {plan.trial_count:,} trials ended; {spending(runner)}.")
+    for lane in runner.lanes.values():
         if lane.stopped and lane.stopped.detail and plan.kind != "regrade":
-            fix = "" if fault else FIXES.get(lane.stopped.reason, "")
-            tell(f"{lane.arm.name} stopped: {lane.stopped.detail.rstrip('.')}. {fix}".strip(), aloud=not fault)
-    return fault
+            fix = "" if error else FIXES.get(lane.stopped.reason, "")
+            log(f"{lane.arm.name} stopped: {lane.stopped.detail.rstrip('.')}. {fix}".strip(), on_terminal=not error)
+    return error
 
 
 def run_trials(run: Run, journal: Journal, config: Config) -> PitbirdError | None:
-    """Returns the error of an arm that could not start, which is raised once the run is stored.
+    """Run the trials. Returns the error of an arm that could not start, which is raised once the run is stored.
 
     The event loop has a thread of its own, so Ctrl-C or a cancellation lands here and can stop it in good order.
     """
@@ -135,12 +128,12 @@ def run_trials(run: Run, journal: Journal, config: Config) -> PitbirdError | Non
     def work() -> None:
         try:
             ended.set_result(asyncio.run(_all_trials(run, journal, config, started, stop)))
-        except BaseException as error:
-            ended.set_exception(error)
+        except BaseException as crash:
+            ended.set_exception(crash)
 
     threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
     try:
-        fault = ended.result()
+        error = ended.result()
     except BaseException:
         if not ended.done():
             stop.set_result(None)
@@ -148,11 +141,11 @@ def run_trials(run: Run, journal: Journal, config: Config) -> PitbirdError | Non
         raise
     if journal.disk_full:
         raise OSError(errno.ENOSPC, "No space left on device", str(journal.path))
-    return fault
+    return error
 
 
 def _wait_for_calls(run: Run, started: list[Runner], ended: "Future[PitbirdError | None]") -> None:
-    """They are paid for. Prefect kills a cancelled run after half a minute, so the count is logged as it goes."""
+    """Wait for the calls in flight. Prefect kills a cancelled run after half a minute, so progress is logged."""
 
     def in_flight() -> int:
         return sum(runner.in_flight for runner in started)
@@ -163,16 +156,16 @@ def _wait_for_calls(run: Run, started: list[Runner], ended: "Future[PitbirdError
         try:
             if time.monotonic() - reminded > REMINDER_SECONDS:
                 reminded = time.monotonic()
-                tell(
+                log(
                     f"Waiting for {in_flight()} calls in flight, which are paid for. If this process is ended first, "
                     "or on Ctrl-C again, their replies are lost and a resume buys them again."
                 )
-                tell(go_on, aloud=False)
+                log(go_on, on_terminal=False)
             wait([ended], 0.1)
         except TerminationSignal:  # `serve` cancels a flow that has had the terminal's Ctrl-C already
             continue
         except KeyboardInterrupt:
-            tell(f"Gave up {in_flight()} calls in flight. They stay charged to the budget.")
+            log(f"Gave up {in_flight()} calls in flight. They stay charged to the budget.")
             raise
-    tell(f"Stopped, and every reply that came is saved. {go_on}", aloud=False)
+    log(f"Stopped, and every reply that came is saved. {go_on}", on_terminal=False)
     wait([ended], LAST_GRADES_SECONDS)

@@ -5,24 +5,33 @@ Bad usage, config or input raises PitbirdError.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from pitbird.flows import launch
-from pitbird.tasks_lib.config import load_config
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.plan import Request
-from pitbird.tasks_lib.project import HOME, find_root
-from pitbird.tasks_lib.records import Result, Verdict, worst
-from pitbird.warehouse.history import open_history
-from pitbird.warehouse.query import query
-from pitbird.warehouse.runs import Run, find_run
-from pitbird.warehouse.summary import summarize
+from pitbird.tasks_lib.arms.validation import load_config
+from pitbird.tasks_lib.config.project import HOME, find_root
+from pitbird.tasks_lib.model import PitbirdError, Record, Request, Result, worst
+from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.lookup import find_run
+from pitbird.tasks_lib.system.status import status_output
+from pitbird.warehouse.queries.summary import stored_summary
+from pitbird.warehouse.queries.user_sql import query
 
 __all__ = ["Finished", "PitbirdError", "Verdict", "report", "resume", "run", "sql"]
+
+
+class Verdict(Record, frozen=True):
+    """A rule's decision about one arm. `evidence` is the JSON of the `verdicts` table."""
+
+    arm: str
+    rule: str
+    result: Result
+    reasons: tuple[str, ...]
+    evidence: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -35,6 +44,7 @@ class Finished:
     scores: list[dict[str, Any]]
 
 
+@status_output(verbose=False)
 def run(
     suite: str | Path,
     *,
@@ -53,47 +63,37 @@ def run(
     """`pitbird run`, with the same options."""
     if any(isinstance(listed, str) for listed in (arms, models, prices)):
         raise PitbirdError("pitbird.api.run", "`arms`, `models` and `prices` are lists", 'Write models=["name"].')
-    request = Request(
-        str(suite),
-        tuple(arms),
-        tuple(models),
-        base_url,
-        baseline,
-        tuple(prices),
-        budget,
-        budget_tokens,
-        repeats,
-        concurrency,
-        stop_early=stop_early,
-        key_env=key_env,
-    )
+    request = Request(str(suite), tuple(arms), tuple(models), base_url, baseline, tuple(prices), budget, budget_tokens)
+    request = replace(request, repeats=repeats, concurrency=concurrency, stop_early=stop_early, key_env=key_env)
     return _finished(launch.start(request, load_config(find_root())))
 
 
+@status_output(verbose=False)
 def resume(run_id: str | None = None, *, budget: float | None = None, budget_tokens: int | None = None) -> Finished:
     """`pitbird resume`. By default, the latest run."""
     config = load_config(find_root())
     return _finished(launch.resume(find_run(config.home, run_id), config, budget, budget_tokens))
 
 
+@status_output(verbose=False)
 def sql(text: str) -> list[dict[str, Any]]:
     """The rows of a query on the history. It works while another process holds the DuckDB file."""
     names, found = query(find_root() / HOME, text)
     return [dict(zip(names, row, strict=True)) for row in found]
 
 
+@status_output(verbose=False)
 def report(run_id: str | None = None, out: str | Path | None = None) -> Path:
     """Write a run's report and return its path.
 
     The ending of `out` picks the format: .html, .md, .xml, .csv or .parquet.
     """
-    from pitbird.warehouse.exports import write_report
+    from pitbird.commands.reports import write_report
 
     return write_report(find_run(find_root() / HOME, run_id), Path(out) if out else None)
 
 
 def _finished(stored: Run) -> Finished:
-    with open_history(stored.home) as db:
-        summary = summarize(db, stored)
+    summary = stored_summary(stored)
     verdicts = msgspec.convert(summary["verdicts"], list[Verdict])
     return Finished(stored.id, worst(verdict.result for verdict in verdicts), verdicts, summary["scores"])

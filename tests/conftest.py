@@ -7,7 +7,6 @@ import signal
 import socket
 import tempfile
 import threading
-from functools import cache
 from pathlib import Path
 from unittest import mock
 
@@ -107,17 +106,6 @@ def pytest_collection_modifyitems(items):
 def seconds(item):
     mark = item.get_closest_marker("takes")
     return mark.args[0] if mark else 0
-
-
-@pytest.fixture(scope="session", autouse=True)
-def secret_rules_compiled_once():
-    """Each run lets go of them to save memory, and compiling them again would be a third of a small run."""
-    import kingfisher_sdk
-
-    compiled = cache(lambda *paths, real=kingfisher_sdk.Rules: real(list(paths)))
-    with pytest.MonkeyPatch.context() as patched:
-        patched.setattr(kingfisher_sdk, "Rules", lambda paths: compiled(*paths))
-        yield
 
 
 @pytest.fixture(autouse=True)

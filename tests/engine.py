@@ -2,21 +2,18 @@
 
 import asyncio
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-from pitbird.tasks_lib.config import load_config
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.plan import Request
-from pitbird.tasks_lib.planning import make_plan
-from pitbird.tasks_lib.runner.caps import check_affordable
-from pitbird.tasks_lib.runner.engine import Runner
-from pitbird.tasks_lib.runner.machine import graded, open_lane, this_machine
-from pitbird.tasks_lib.runner.opening import open_arms
-from pitbird.tasks_lib.runner.references import excuse_broken_cases
-from pitbird.warehouse.resuming import reopen
-from pitbird.warehouse.rows import trial_rows
-from pitbird.warehouse.runs import Run, new_run_id
+from pitbird.tasks_lib.arms.validation import load_config
+from pitbird.tasks_lib.jobs import job_of
+from pitbird.tasks_lib.jobs.planning import new_run
+from pitbird.tasks_lib.jobs.resuming import reopen
+from pitbird.tasks_lib.model import PitbirdError, Request
+from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.lookup import new_run_id
+from pitbird.tasks_lib.runs.machine import this_machine
+from pitbird.tasks_lib.runs.rows import trial_rows
+from pitbird.tasks_lib.runs.trials import new_runner, run_all
 
 PASS = {("pass", None)}
 
@@ -46,9 +43,7 @@ def planned(suite, url=None, models=("m",), **options):
     """With no URL, on the arms of pitbird.toml."""
     config = load_config(Path.cwd())
     request = Request(str(suite), models=tuple(models) if url else (), base_url=url, **options)
-    plan, cases = make_plan(new_run_id(config.home), request, config, None)
-    check_affordable(plan, cases)
-    return Run.create(config.home, plan, cases)
+    return new_run(new_run_id(config.home), request, config)
 
 
 def tried(*args, **options):
@@ -56,18 +51,14 @@ def tried(*args, **options):
 
 
 def carry_on(run):
-    plan = run.plan
+    async def in_one_batch(runner):
+        await runner.run(runner.plan.order(list(runner.cases)))
 
     async def work(journal):
-        async with this_machine(plan.sandbox) as machine:
-            lanes = {arm.name: await open_lane(arm, plan, machine, Path.cwd()) for arm in plan.arms}
-            runner = Runner(plan, run.cases, journal, lanes, partial(graded, plan, machine), run.spent_elsewhere())
-            fault = await open_arms(runner)
-            await runner.run(plan.order(list(run.cases)))
-            await excuse_broken_cases(runner)
-        return fault
+        async with this_machine(run.plan.sandbox) as machine:
+            return await run_all(await new_runner(run, journal, job_of(run.plan), machine), in_one_batch)
 
     with run.journal() as journal:
         fault = asyncio.run(work(journal))
         adapted = [note for notes in journal.ledger.adapted.values() for note in notes]
-        return Tried(run, list(trial_rows(run, journal)), fault, adapted)
+        return Tried(run, list(trial_rows(run.plan, run.read_cases(), journal)), fault, adapted)

@@ -16,6 +16,8 @@ from pathlib import Path
 
 import psutil
 
+from pitbird.tasks_lib.arms.kinds import arm_from
+from pitbird.tasks_lib.config.schema import ArmSettings
 from tests.endpoint import echo, number
 
 ROOT = Path(__file__).parent.parent
@@ -240,3 +242,7 @@ def held_by_another_process(read_only):
         yield
         holder.communicate(b"\n")
     assert holder.returncode == 0
+
+
+def make_arm(name="a", list_priced=False, **settings):
+    return arm_from(name, ArmSettings(**settings), "1", list_priced=list_priced)

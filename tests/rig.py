@@ -6,12 +6,13 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import msgspec
 import openai
 
+from pitbird.flows.rollouts import advance
 from pitbird.proxy.server import running
-from pitbird.tasks_lib.config import load_config
-from pitbird.tasks_lib.traffic.stages import Rollout
-from pitbird.warehouse.rollouts import advance
+from pitbird.tasks_lib.arms.validation import load_config
+from pitbird.tasks_lib.rollout.stages import Rollout
 from tests.endpoint import TOOL, refund
 from tests.helpers import arms, write
 
@@ -67,7 +68,7 @@ class Rig:
         self.now += timedelta(days, seconds=1)
         standing = await asyncio.to_thread(advance, self.config, "chat", self.now)
         await asyncio.sleep(0.4)
-        return standing
+        return msgspec.to_builtins(standing)
 
 
 async def slow(body):

@@ -1,1 +1,1 @@
-"""Run journals, the DuckDB history and the expectations that guard it."""
+"""The DuckDB history: its schema, loading, queries, and the expectations that guard it."""

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from pitbird.tasks_lib.records import Record
+from pitbird.tasks_lib.model import Record
+from pitbird.tasks_lib.system.scratch import scratch
+from pitbird.tasks_lib.system.sql_text import literal
 
 if TYPE_CHECKING:
-    from pitbird.warehouse.history import Connection
+    from duckdb import DuckDBPyConnection
 
 FRAMES = {
     "trials": """
@@ -53,7 +55,7 @@ _processes: list[subprocess.Popen[bytes]] = []
 
 
 def start() -> subprocess.Popen[bytes]:
-    """It ends by itself when its input closes, so also when this process is killed."""
+    """Start the process, unless it is running. It ends when its input closes, so also when this one is killed."""
     if not _processes or _processes[0].poll() is not None:
         command = [sys.executable, "-P", "-m", "pitbird.warehouse.expectations"]
         pipe = subprocess.PIPE
@@ -63,18 +65,8 @@ def start() -> subprocess.Popen[bytes]:
     return _processes[0]
 
 
-def stop() -> None:
-    with _turn:
-        while _processes:
-            with _processes.pop() as process:
-                process.kill()
-
-
-def check(db: "Connection") -> list[Checked]:
-    """The expectations, on whatever runs this connection holds."""
-    from pitbird.tasks_lib.scratch import scratch
-    from pitbird.warehouse.history import literal
-
+def check(db: "DuckDBPyConnection") -> list[Checked]:
+    """Run the expectations on whatever runs this connection holds."""
     with scratch() as folder, _turn:
         for name, query in FRAMES.items():
             db.execute(f"COPY ({query}) TO {literal(folder / f'{name}.csv')}")

@@ -5,13 +5,14 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 
-from pitbird.tasks_lib.records import MAX_TRIAL_USD, OUTCOMES
+from pitbird.tasks_lib.model import MAX_TRIAL_USD, OUTCOMES
 from pitbird.warehouse.checker import Checked
 
 TEXT = ("run_id", "arm", "case_id", "outcome", "cli_version")
@@ -22,34 +23,19 @@ def expectations() -> Iterator[tuple[str, str, Any]]:
     """The frame that each looks at, what it says, and the expectation."""
     import great_expectations.expectations as gxe
 
-    yield (
-        "arms",
-        "rows equal the plan for each arm",
-        gxe.ExpectColumnPairValuesToBeEqual(column_A="stored", column_B="planned"),
-    )
+    between, equal = gxe.ExpectColumnValuesToBeBetween, gxe.ExpectColumnPairValuesToBeEqual
+    yield "arms", "rows equal the plan for each arm", equal(column_A="stored", column_B="planned")
     for rate in ("pass_rate", "completion_rate"):
-        yield (
-            "arms",
-            "rates lie between 0 and 1",
-            gxe.ExpectColumnValuesToBeBetween(column=rate, min_value=0, max_value=1),
-        )
+        yield "arms", "rates lie between 0 and 1", between(column=rate, min_value=0, max_value=1)
     yield "trials", "every row is a planned trial", gxe.ExpectColumnValuesToBeInSet(column="in_plan", value_set=[True])
     yield "trials", "keys are unique", gxe.ExpectCompoundColumnsToBeUnique(column_list=SHOWN["trials"])
     yield "trials", "outcomes are known", gxe.ExpectColumnValuesToNotBeNull(column="outcome")
     yield "trials", "outcomes are known", gxe.ExpectColumnValuesToBeInSet(column="outcome", value_set=list(OUTCOMES))
     yield "trials", "cli_version is never blank", gxe.ExpectColumnValuesToNotBeNull(column="cli_version")
     yield "trials", "cli_version is never blank", gxe.ExpectColumnValuesToMatchRegex(column="cli_version", regex=r"\S")
-    yield (
-        "trials",
-        "costs are in range",
-        gxe.ExpectColumnValuesToBeBetween(column="cost_usd", min_value=0, max_value=MAX_TRIAL_USD),
-    )
+    yield "trials", "costs are in range", between(column="cost_usd", min_value=0, max_value=MAX_TRIAL_USD)
     for count in ("attempts", "seconds", "input_tokens", "output_tokens"):
-        yield (
-            "trials",
-            "counts and times are not negative",
-            gxe.ExpectColumnValuesToBeBetween(column=count, min_value=0),
-        )
+        yield "trials", "counts and times are not negative", between(column=count, min_value=0)
 
 
 class Suite:
@@ -90,8 +76,7 @@ class Suite:
         return list(found.values())
 
 
-def main() -> None:
-    answers, sys.stdout = sys.stdout.buffer, sys.stderr
+def main(answers: BinaryIO) -> None:
     asked: SimpleQueue[bytes] = SimpleQueue()
 
     def listen() -> None:
@@ -101,7 +86,6 @@ def main() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     os.environ["GX_ANALYTICS_ENABLED"] = "false"
-    sys.modules["sqlalchemy"] = None  # type: ignore[assignment]  # optional to GX, slow to import, and here for Prefect
     gc.disable()
     suite = Suite()
     gc.freeze()
@@ -117,4 +101,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with sys.stdout.buffer as pipe, redirect_stdout(sys.stderr):
+        main(pipe)

@@ -12,8 +12,10 @@ from typing import Any
 
 import duckdb
 
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.warehouse.damage import LARGE, RESULT, damage_to_tables, lacks_its_result, pass_over
+from pitbird.tasks_lib.model import PitbirdError
+from pitbird.tasks_lib.runs.damage import LARGE, RESULT, damage_to_tables, lacks_its_result, warn_of_damage
+from pitbird.tasks_lib.runs.formats import UPGRADE_TABLES
+from pitbird.tasks_lib.system.sql_text import literal, sql_paths
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -35,22 +37,8 @@ def in_memory() -> Connection:
     return duckdb.connect().execute(SCHEMA)
 
 
-def literal(value: object) -> str:
-    """For views and COPY, which take no parameters; and a parameter makes DuckDB import pandas, which takes a
-    second.
-    """
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(literal, value))}]::VARCHAR[]"
-    return "NULL" if value is None else "'" + str(value).replace("'", "''").replace("\0", "") + "'"
-
-
-def files(paths: Sequence[Path]) -> str:
-    """DuckDB reads each name as a glob."""
-    return literal([re.sub(r"([*?\[])", r"[\1]", str(path)) for path in paths])
-
-
 def rows(db: Connection, sql: str, **values: object) -> list[dict[str, Any]]:
-    """`$name` in the query stands for a text value."""
+    """Run a query, in which `$name` stands for a text value."""
     result = db.execute(re.sub(r"\$([a-z_]+)", lambda name: literal(values[name[1]]), sql))
     names = [column[0] for column in result.description]
     return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
@@ -76,7 +64,7 @@ def is_on_disk(db: Connection) -> bool:
 
 @contextmanager
 def open_history(home: Path, wait: float = 0.0) -> Iterator[Connection]:
-    """Loads what the file lacks. While another process holds the file, the same tables come from memory."""
+    """Open the file, and load what it lacks. While another process holds it, the same tables come from memory."""
     stamps = _finished_runs(home)
     db = (_open_file(home, stamps, time.monotonic() + wait) if home.is_dir() else None) or _from_folders(home, stamps)
     try:
@@ -97,7 +85,7 @@ def _finished_runs(home: Path) -> dict[str, str]:
             stamps[folder.name] = f"{status.st_mtime_ns}-{status.st_size}"
         except FileNotFoundError:
             if lacks_its_result(Path(folder.path)):
-                pass_over(Path(folder.path), f"{RESULT} is missing")
+                warn_of_damage(Path(folder.path), f"{RESULT} is missing")
         except NotADirectoryError:
             continue
     return stamps
@@ -123,7 +111,7 @@ def _open_file(home: Path, stamps: dict[str, str], deadline: float, rebuilt: boo
 
 
 def _set_aside(home: Path) -> Path:
-    """Never deleted: it may hold tables of the user's."""
+    """Rename a damaged file. It is never deleted, since it may hold tables of the user's."""
     kept = home / f"damaged-{time.strftime('%Y%m%d-%H%M%S')}.duckdb"
     for suffix in (".wal", ""):
         if (path := home / f"{FILE}{suffix}").exists():
@@ -164,7 +152,7 @@ def _catch_up(db: Connection, home: Path, stamps: dict[str, str]) -> None:
 def _undamaged(home: Path, runs: Iterable[str]) -> Iterator[str]:
     for run in runs:
         if damage := damage_to_tables(home / "runs" / run):
-            pass_over(home / "runs" / run, damage)
+            warn_of_damage(home / "runs" / run, damage)
         else:
             yield run
 
@@ -178,14 +166,13 @@ def _from_folders(home: Path, stamps: dict[str, str]) -> Connection:
             load_results(db, [folder / RESULT for folder in folders])
         except duckdb.Error as error:
             problem = f"a run's files cannot be read ({str(error).splitlines()[0]})"
-            raise PitbirdError(
-                home / "runs", problem, "`pitbird resume RUN` writes them again from its journal."
-            ) from None
+            fix = "`pitbird resume RUN` writes them again from its journal."
+            raise PitbirdError(home / "runs", problem, fix) from None
     return db
 
 
 def _parquet(paths: Sequence[Path]) -> str:
-    return f"FROM read_parquet({files(paths)}, union_by_name = true, hive_partitioning = false)"
+    return f"FROM read_parquet({sql_paths(paths)}, union_by_name = true, hive_partitioning = false)"
 
 
 def load_results(db: Connection, paths: Sequence[Path]) -> None:
@@ -194,7 +181,7 @@ def load_results(db: Connection, paths: Sequence[Path]) -> None:
         return f"{table}: 'STRUCT({fields})[]'"
 
     shape = f"columns = {{{', '.join(map(listed, SMALL))}}}, format = 'newline_delimited', hive_partitioning = false"
-    db.execute(f"CREATE TEMP TABLE pitbird_results AS FROM read_json({files(paths)}, {shape})")
+    db.execute(f"CREATE TEMP TABLE pitbird_results AS FROM read_json({sql_paths(paths)}, {shape})")
     for table in SMALL:
         db.execute(f"INSERT INTO {table} SELECT item.* FROM (SELECT unnest({table}) AS item FROM pitbird_results)")
-    db.execute("DROP TABLE pitbird_results")
+    db.execute(f"DROP TABLE pitbird_results; {UPGRADE_TABLES}")

@@ -2,7 +2,8 @@
 
 CREATE OR REPLACE TABLE runs (
     run_id VARCHAR, suite VARCHAR, kind VARCHAR, rule VARCHAR, parent VARCHAR, baseline VARCHAR, repeats INTEGER,
-    night DATE, started_at TIMESTAMP, finished_at TIMESTAMP, budget_usd DOUBLE, charged_usd DOUBLE, notes VARCHAR[]
+    night DATE, started_at TIMESTAMP, finished_at TIMESTAMP, budget_usd DOUBLE, charged_usd DOUBLE, notes VARCHAR[],
+    stage_id VARCHAR
 );
 
 CREATE OR REPLACE TABLE arms (

@@ -8,16 +8,17 @@ from pathlib import Path
 import duckdb
 import msgspec
 
-from pitbird.tasks_lib.errors import FailedExpectationsError
-from pitbird.tasks_lib.files import write_whole
-from pitbird.tasks_lib.plan import FORMAT
-from pitbird.tasks_lib.records import Json, Trial, Verdict
+from pitbird.tasks_lib.jobs import job_of
+from pitbird.tasks_lib.model import FORMAT, FailedExpectationsError, Json, Trial, Verdict
+from pitbird.tasks_lib.runs.damage import DRAFT, LARGE, RESULT
+from pitbird.tasks_lib.runs.folder import INVALID, Run
+from pitbird.tasks_lib.runs.rows import arm_rows, bare_case_rows
+from pitbird.tasks_lib.system.files import write_atomically
+from pitbird.tasks_lib.system.sql_text import literal, sql_paths
 from pitbird.warehouse import history
 from pitbird.warehouse.checker import Checked, check, explain
-from pitbird.warehouse.damage import DRAFT, LARGE, RESULT
 from pitbird.warehouse.history import Connection
-from pitbird.warehouse.rows import bare_case_rows
-from pitbird.warehouse.runs import INVALID, Run
+from pitbird.warehouse.queries.run_tables import RunTables
 
 LOAD_PATIENCE = 1.0  # long enough for another pitbird, which holds the file for moments
 
@@ -30,33 +31,14 @@ def draft(
     charged: float | None = None,
     adapted: Mapping[str, Iterable[str]] = {},
 ) -> None:
-    """`db` is an empty `history.in_memory()`, from which the columns' types are taken."""
+    """Write a run's tables as drafts. `db` is an empty `history.in_memory()`, which gives the columns' types."""
     db.execute("SET threads = 1")  # so that rows stream through; more threads would hold the whole table
     for table, records in zip(LARGE, (trials, cases), strict=True):
         _write_parquet(db, table, records, run.folder / f"{DRAFT}{table}.parquet")
     plan = run.plan
-    about = {name: getattr(plan, name, None) for name in history.column_types(db, "runs")}
-    about |= {"finished_at": datetime.now(UTC), "budget_usd": plan.caps.usd, "charged_usd": charged}
-    arms = [
-        {
-            "run_id": run.id,
-            "arm": arm.name,
-            "position": position,
-            "model": arm.model,
-            "base_url": arm.base_url,
-            "agent": arm.agent or ("command" if arm.command else None),
-            "cli_version": arm.cli_version,
-            "planned": plan.planned[arm.name],
-            "settings_hash": None if plan.kind == "import" else arm.settings_hash,
-            "configured": bool(arm.config),
-            "config_hash": arm.config_tree,
-            "config_bytes": arm.config_bytes,
-            "adapted": list(adapted.get(arm.name, ())),
-            "overridden": arm.overridden,
-        }
-        for position, arm in enumerate(plan.arms)
-    ]
-    result = {"format": FORMAT, "runs": [about], "arms": arms}
+    row = {name: getattr(plan, name, None) for name in history.column_types(db, "runs")}
+    row |= {"finished_at": datetime.now(UTC), "budget_usd": plan.caps.usd, "charged_usd": charged}
+    result = {"format": FORMAT, "runs": [row], "arms": list(arm_rows(plan, adapted))}
     (run.folder / f"{DRAFT}{RESULT}").write_bytes(msgspec.json.encode(result))
 
 
@@ -70,8 +52,8 @@ def _write_parquet(db: Connection, table: str, records: Iterable[object], path: 
         options = (
             f"format = 'newline_delimited', hive_partitioning = false, maximum_object_size = {longest + (1 << 20)}"
         )
-        source = f"FROM read_json({history.files([lines])}, columns = {{{columns}}}, {options})"
-        db.execute(f"COPY ({source}) TO {history.literal(path)} (COMPRESSION zstd, ROW_GROUP_SIZE 10240)")
+        source = f"FROM read_json({sql_paths([lines])}, columns = {{{columns}}}, {options})"
+        db.execute(f"COPY ({source}) TO {literal(path)} (COMPRESSION zstd, ROW_GROUP_SIZE 10240)")
     except duckdb.IOException as error:
         raise OSError(str(error)) from None
     finally:
@@ -80,7 +62,7 @@ def _write_parquet(db: Connection, table: str, records: Iterable[object], path: 
 
 @contextmanager
 def tables_of(runs: Sequence[Run], prefix: str = "") -> Iterator[Connection]:
-    """These runs alone, as drafted or as published."""
+    """Open the tables of these runs alone, as drafted or as published."""
     with closing(history.in_memory()) as db:
         for table in LARGE:
             history.serve_from(db, table, [run.folder / f"{prefix}{table}.parquet" for run in runs])
@@ -102,7 +84,7 @@ def check_drafts(runs: Sequence[Run]) -> list[Checked]:
 
 
 def publish(run: Run, checked: Sequence[Checked], verdicts: Sequence[Verdict]) -> None:
-    """result.json goes last: a folder counts as a stored run only while it has one."""
+    """Put the drafts in place. result.json goes last: a folder counts as a stored run only while it has one."""
     result = msgspec.json.decode((run.folder / f"{DRAFT}{RESULT}").read_bytes())
     result["expectations"] = [
         {"run_id": run.id, "expectation": c.name, "success": c.success, "checked_rows": c.rows} for c in checked
@@ -124,17 +106,17 @@ def _write_result(run: Run, result: Json, verdicts: Sequence[Verdict]) -> None:
     ours = {"run_id": run.id, "suite": run.plan.suite}
     result["verdicts"] = [ours | msgspec.structs.asdict(verdict) for verdict in verdicts]
     result["reviews"] = [ours | msgspec.structs.asdict(review) for review in run.reviews]
-    write_whole(run.folder / RESULT, msgspec.json.encode(result))
+    write_atomically(run.folder / RESULT, msgspec.json.encode(result))
 
 
 def load(home: Path) -> bool:
-    """False if another process holds the file; the next open then loads what it lacks."""
+    """Bring the DuckDB file up to date. False if another process holds it; the next open then does so."""
     with history.open_history(home, wait=LOAD_PATIENCE) as db:
         return history.is_on_disk(db)
 
 
 def store_records(records: Sequence[tuple[Run, list[Trial]]]) -> None:
-    """Runs that were recorded elsewhere, by a script or by the proxy.
+    """Store runs that were recorded elsewhere, by a script or by the proxy.
 
     They pass the expectations together, or not at all.
     """
@@ -147,3 +129,9 @@ def store_records(records: Sequence[tuple[Run, list[Trial]]]) -> None:
     for run, _ in records:
         publish(run, checked, ())
     load(records[0][0].home)
+
+
+def judge(run: Run, prefix: str = "") -> list[Verdict]:
+    """Apply the run's rule to its published tables or, with `DRAFT`, its drafted ones."""
+    with tables_of([run], prefix) as db:
+        return job_of(run.plan).judge(run, RunTables(db, run, alone=True))

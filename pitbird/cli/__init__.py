@@ -13,8 +13,9 @@ from typing import Literal, NoReturn
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from pitbird.cli import history, project, results, runs, traffic
-from pitbird.tasks_lib.errors import FailedExpectationsError, PitbirdError, UnfinishedError
-from pitbird.tasks_lib.report.progress import Voice
+from pitbird.tasks_lib.model import FailedExpectationsError, PitbirdError, UnfinishedError
+from pitbird.tasks_lib.system.status import status_output
+from pitbird.tasks_lib.system.text import plain
 
 BAD_INPUT, FAULT, INTERRUPTED = 2, 4, 130
 EXIT_SECONDS = 8
@@ -50,10 +51,10 @@ def build() -> App:
 
 
 def execute(arguments: Sequence[str]) -> int:
-    """The exit status."""
-    Voice.said.clear()
+    """Run a command, and return its exit status."""
     try:
-        return int(build()(arguments, exit_on_error=False) or 0)
+        with status_output(verbose=True):
+            return int(build()(arguments, exit_on_error=False) or 0)
     except CycloptsError:
         return BAD_INPUT
     except BrokenPipeError:
@@ -65,8 +66,6 @@ def execute(arguments: Sequence[str]) -> int:
 
 def _explain(error: BaseException) -> int:
     import traceback
-
-    from pitbird.tasks_lib.report.text import plain
 
     cause = error.__cause__ if isinstance(error, UnfinishedError) else error
     if isinstance(cause, KeyboardInterrupt):
@@ -86,9 +85,8 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     os.environ.update(NO_TELEMETRY)
-    if (
-        "http" in (proxies := getproxies_environment()) and proxies.get("no") != "*"
-    ):  # Prefect's server and the demo's models are on loopback
+    proxies = getproxies_environment()
+    if "http" in proxies and proxies.get("no") != "*":  # Prefect's server and the demo's models are on loopback
         os.environ["no_proxy"] = ",".join(filter(None, (proxies.get("no"), "127.0.0.1")))
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "2")  # its own five take minutes on a dead server
@@ -98,7 +96,7 @@ def main() -> NoReturn:
     with suppress(OSError):
         sys.stdout.flush()
     # At exit Prefect sends what is left of its logs, and would go on trying a dead server for minutes.
-    impatience = threading.Timer(EXIT_SECONDS, os._exit, [status])
-    impatience.daemon = True
-    impatience.start()
+    deadline = threading.Timer(EXIT_SECONDS, os._exit, [status])
+    deadline.daemon = True
+    deadline.start()
     sys.exit(status)

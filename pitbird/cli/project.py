@@ -1,14 +1,13 @@
 """Commands that set a project up."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from pitbird.cli.shared import AsJson, out, print_json, project
+from pitbird.cli.shared import AsJson, Several, console, out, print_json, project
 from pitbird.cli.traffic import Port
-
-Several = Annotated[tuple[str, ...], Parameter(show_default=False)]
 
 
 def demo(*, folder: Path = Path("pitbird-demo")) -> None:
@@ -17,10 +16,9 @@ def demo(*, folder: Path = Path("pitbird-demo")) -> None:
     Args:
         folder: Where to make the demo's project. An earlier demo there is replaced.
     """
-    from pitbird.cli.shared import console
-    from pitbird.demo.story import tell_story
+    from pitbird.demo.scenes import run_demo
 
-    tell_story(folder, console())
+    run_demo(folder, console())
 
 
 def init(*, model: Several = (), base_url: str | None = None, test: str | None = None) -> None:
@@ -31,7 +29,7 @@ def init(*, model: Several = (), base_url: str | None = None, test: str | None =
         base_url: Their endpoint. Else MODEL_BASE_URL is read at each run.
         test: This repository's test command; {tests} stands for a commit's test files.
     """
-    from pitbird.scaffold import write_project
+    from pitbird.commands.init import write_project
 
     for line in write_project(Path.cwd(), model, base_url, test):
         out(line)
@@ -72,53 +70,39 @@ def mine(
         stability_runs: How often the tests must fail before the commit and pass after it.
         explain: List every dropped commit.
     """
-    from pitbird.tasks_lib.mining.mine import mine as mine_cases
-    from pitbird.tasks_lib.report.progress import mining_progress
-    from pitbird.tasks_lib.report.text import brief, gist
-    from pitbird.tasks_lib.settings import MineSettings
-    from pitbird.tasks_lib.validate import convert
+    from msgspec.structs import asdict
 
-    options = {
-        "count": count,
-        "max_files": max_files,
-        "paths": path,
-        "since": since,
-        "test": test,
-        "setup": setup,
-        "untested": untested,
-    }
-    settings = convert(
-        options | {"tag": tag, "sensitive": sensitive or None, "stability_runs": stability_runs}, MineSettings, "mine"
+    from pitbird.tasks_lib.config.schema import MineSettings
+    from pitbird.tasks_lib.config.validate import convert
+    from pitbird.tasks_lib.mining.mine import mine as mine_cases
+    from pitbird.tasks_lib.mining.selection import EXPOSES_A_SECRET
+    from pitbird.tasks_lib.report.text import gist
+    from pitbird.tasks_lib.system.text import brief
+
+    given = MineSettings(
+        ".", count, max_files, path, since, test, setup, untested, tag, stability_runs, sensitive or None
     )
-    config = project()
-    with mining_progress(count) as show:
-        mined = mine_cases(repo, folder, settings, config, show)
+    settings = convert(asdict(given), MineSettings, "mine")  # which checks the ranges
+    mined = mine_cases(repo, folder, settings, project())
     if json:
         dropped = [{"commit": commit, "reason": reason, "detail": detail} for commit, reason, detail in mined.dropped]
         print_json({"out": str(folder), "kept": mined.kept, "already_there": mined.already_there, "dropped": dropped})
         return
     short = " That is all the history gives." * (len(mined.kept) + mined.already_there < count)
-    out(
-        f"Mined {len(mined.kept)} cases into "
-        f"{folder}{f', beside {mined.already_there} already there' * bool(mined.already_there)}.{short}",
-        "bold",
-    )
+    beside = f", beside {mined.already_there} already there" * bool(mined.already_there)
+    out(f"Mined {len(mined.kept)} cases into {folder}{beside}.{short}", "bold")
     for reason, times in mined.reasons:
         out(f"{times:>6,} dropped: {reason}")
         for commit, why, detail in mined.dropped:
-            if why == reason and (explain or "secret" in reason):
+            if why == reason and (explain or reason == EXPOSES_A_SECRET):
                 out(f"{'':8}{commit[:10]} {brief(gist(detail), 160)}", "dim")
     if not test:
-        out(
-            "Without --test, these are graded on validity and scope alone, and a verdict waits for `pitbird review`.",
-            "dim",
-        )
+        note = "Without --test, these are graded on validity and scope alone, and a verdict waits for `pitbird review`."
+        out(note, "dim")
 
 
 def serve(*, port: Port = 4200) -> None:
     """Start Prefect's server, its UI and this project's schedules, on loopback."""
-    import os
-
     from pitbird.flows.serve import serve as serve_project
 
     os.environ.pop("PREFECT_CLIENT_MAX_RETRIES", None)

@@ -6,11 +6,12 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from pitbird.cli.shared import AsJson, RunName, console, out, print_json, project, show_run, stored_run
-from pitbird.tasks_lib.errors import FailedExpectationsError, PitbirdError
-from pitbird.tasks_lib.project import HOME, find_root
+from pitbird.cli.shared import AsJson, RunName, Several, console, out, print_json, project, show_run, stored_run
+from pitbird.tasks_lib.config.project import HOME, find_root, slug
+from pitbird.tasks_lib.model import FailedExpectationsError, PitbirdError
 
 MARKS = {"f": "fine", "e": "dropped error handling", "r": "needless reformatting", "o": "other"}
+REVIEW_PROMPT = "[f]ine, dropped [e]rror handling, needless [r]eformatting, [o]ther, [q]uit: "
 SHOWN_ROWS = 1000
 
 
@@ -32,12 +33,9 @@ def report(
         run: A run, a drift suite or a rollout. By default, the latest run.
         files: A file ending in .html, .md, .xml (JUnit), .csv or .parquet. Repeat it for more.
     """
-    from pitbird.cli.history import suite_page
-    from pitbird.cli.traffic import rollout_page
-    from pitbird.tasks_lib.files import slug
-    from pitbird.warehouse.exports import write_page, write_report
+    from pitbird.commands.reports import named_page, write_page, write_report
 
-    if run and (page := rollout_page(run) or suite_page(run)):
+    if run and (page := named_page(project(), run)):
         written = [write_page(page, path) for path in files or [find_root() / HOME / "reports" / f"{slug(run)}.html"]]
     else:
         stored = stored_run(run)
@@ -54,18 +52,19 @@ def review(run: RunName = None, /, *, again: bool = False) -> int:
     Args:
         again: Go through the diffs that are marked already, too.
     """
+    from pitbird.tasks_lib.jobs import job_of
     from pitbird.tasks_lib.report.terminal import side_by_side
+    from pitbird.tasks_lib.runs.folder import Review
     from pitbird.warehouse import store
-    from pitbird.warehouse.runs import Review
-    from pitbird.warehouse.verdicts import judge, review_sample
+    from pitbird.warehouse.queries.run_tables import RunTables
 
     stored = stored_run(run)
     with store.tables_of([stored]) as db:
-        sample = [row for arm in stored.plan.candidates for row in review_sample(db, stored.plan, arm)]
-    if not sample or stored.plan.rule != "compare":
-        raise PitbirdError(
-            stored.id, "it is no comparison in which a candidate's diff passed", "Name a run of mined or folder cases."
-        )
+        job, tables = job_of(stored.plan), RunTables(db, stored, alone=True)
+        sample = [row for arm in stored.plan.candidates for row in job.review_sample(tables, arm)]
+    if not sample:
+        fix = "Name a run of mined or folder cases."
+        raise PitbirdError(stored.id, "it is no comparison in which a candidate's diff passed", fix)
     with stored.locked():
         marks = {(mark.arm, mark.case_id): mark for mark in stored.reviews}
         try:
@@ -80,25 +79,19 @@ def review(run: RunName = None, /, *, again: bool = False) -> int:
                 marks[row["arm"], row["case_id"]] = Review(row["arm"], row["case_id"], row["repeat"], mark)
                 stored.save_reviews(list(marks.values()))
         finally:
-            store.replace_verdicts(stored, judge(stored))
+            store.replace_verdicts(stored, store.judge(stored))
     out()
     return show_run(stored, False)
 
 
 def _ask_for_mark() -> str | None:
     while True:
-        print(
-            "[f]ine, dropped [e]rror handling, needless [r]eformatting, [o]ther, [q]uit: ",
-            end="",
-            file=sys.stderr,
-            flush=True,
-        )
+        print(REVIEW_PROMPT, end="", file=sys.stderr, flush=True)
         typed = (sys.stdin.readline() or "q").strip().lower()
         if typed in ("q", "quit"):
             return None
-        if mark := MARKS.get(typed) or next(
-            (mark for mark in MARKS.values() if len(typed) > 1 and typed in mark), None
-        ):
+        by_words = (mark for mark in MARKS.values() if len(typed) > 1 and typed in mark)
+        if mark := MARKS.get(typed) or next(by_words, None):
             return mark
 
 
@@ -110,28 +103,26 @@ def routes(
     Args:
         format: litellm prints a proxy config in which each tag is a model name, with the baseline as fallback.
     """
-    import msgspec
-
+    from pitbird.tasks_lib.jobs import job_of
     from pitbird.tasks_lib.report import litellm, markdown, terminal, text
-    from pitbird.warehouse import store, verdicts
+    from pitbird.warehouse import store
+    from pitbird.warehouse.queries.run_tables import RunTables
 
     stored = stored_run(run)
     plan = stored.plan
     with store.tables_of([stored]) as db:
-        table = verdicts.routes(db, plan) if plan.rule == "compare" else []
+        table = job_of(plan).routes(RunTables(db, stored, alone=True))
     if not table:
         raise PitbirdError(stored.id, "it is no comparison of tagged cases", "Mine the cases, or give them `tags`.")
     if json or format == "json":
         print_json(table)
     elif format == "litellm":
-        print(
-            litellm.routes_config(table, {arm.name: arm for arm in plan.arms}, plan.baseline or plan.arms[0].name),
-            end="",
-        )
+        arms = {arm.name: arm for arm in plan.arms}
+        print(litellm.routes_config(table, arms, plan.baseline or plan.arms[0].name), end="")
     elif format == "markdown":
-        print(markdown.table(text.route_table(msgspec.to_builtins(table))))
+        print(markdown.table(text.route_table(table)))
     else:
-        terminal.print_routes(console(), msgspec.to_builtins(table))
+        terminal.print_routes(console(), table)
 
 
 def keep(
@@ -142,8 +133,8 @@ def keep(
     to: Path = Path("cases/regressions"),
     critical: bool = False,
     expected: str | None = None,
-    required: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
-    forbidden: Annotated[tuple[str, ...], Parameter(show_default=False)] = (),
+    required: Several = (),
+    forbidden: Several = (),
 ) -> None:
     """Turn a past failure into a regression case.
 
@@ -155,10 +146,10 @@ def keep(
         required: A phrase that the answer must hold.
         forbidden: A phrase that it must not.
     """
-    from pitbird.tasks_lib.cases.case import Checks
-    from pitbird.warehouse import regressions
+    from pitbird.commands.keep import keep as keep_case
 
-    path = regressions.keep(stored_run(run), case, to, critical, Checks(expected, required, forbidden))
+    more = {"expected": expected, "required": required, "forbidden": forbidden}
+    path = keep_case(stored_run(run), case, to, critical, more)
     out(f"Kept {case} in {path}. `pitbird run {to}` runs it.")
 
 
@@ -168,14 +159,14 @@ def sql(query: str, /, *, json: AsJson = False) -> None:
     Args:
         query: SQL over trials, scores, verdicts, runs, daily, failures, tag_scores and the rest.
     """
-    from pitbird.warehouse.query import query as ask
+    from pitbird.warehouse.queries.user_sql import query as ask
 
     names, rows = ask(find_root() / HOME, query, None if json else SHOWN_ROWS + 1)
     if json:
         unique = [name if names.index(name) == at else f"{name}_{at}" for at, name in enumerate(names)]
         print_json([dict(zip(unique, row, strict=True)) for row in rows])
     elif names:
-        from pitbird.tasks_lib.report.terminal import print_rows
+        from pitbird.tasks_lib.report.console import print_rows
 
         print_rows(console(), names, rows[:SHOWN_ROWS])
         if len(rows) > SHOWN_ROWS:

@@ -5,46 +5,41 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from pitbird.cli.shared import AsJson, RunName, console, out, print_json, project, show_run
+from pitbird.cli.shared import AsJson, RunName, Several, console, out, print_json, project, show_run
+from pitbird.tasks_lib.config.project import HOME, find_root
+from pitbird.tasks_lib.model import PitbirdError
 
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    arms: Annotated[
-        tuple[str, ...], Parameter(name="--arm", help="An arm of pitbird.toml. Repeat it for more.", show_default=False)
-    ] = ()
-    models: Annotated[
-        tuple[str, ...],
-        Parameter(name="--model", help="A model's id, as an arm. Repeat it for more.", show_default=False),
-    ] = ()
-    base_url: Annotated[str | None, Parameter(help="The endpoint of each --model; else MODEL_BASE_URL.")] = None
-    key_env: Annotated[
-        str | None,
-        Parameter(help="The variable with the key for --base-url. Else MODEL_API_KEY, if it is not another host's."),
-    ] = None
-    baseline: Annotated[str | None, Parameter(help="The arm to compare with. By default, the first.")] = None
-    prices: Annotated[
-        tuple[str, ...],
-        Parameter(
-            name="--price",
-            help="IN/OUT in dollars per million tokens: one for each --model, or one for all.",
-            show_default=False,
-        ),
-    ] = ()
-    budget: Annotated[
-        float | None, Parameter(help="The most to spend over the priced arms, in dollars. By default 10.")
-    ] = None
-    budget_tokens: Annotated[
-        int | None, Parameter(help="The most tokens for each unpriced arm. By default 2 million.")
-    ] = None
-    repeats: Annotated[int | None, Parameter(help="Tries for each case. By default 1 for files and 3 for folders.")] = (
-        None
-    )
-    concurrency: Annotated[int | None, Parameter(help="Calls at a time for each arm. By default 8.")] = None
-    max_tokens: Annotated[int | None, Parameter(help="The output limit of each call, in place of the cases' own.")] = (
-        None
-    )
+    """What `run` and `shadow` share.
+
+    Args:
+        arms: An arm of pitbird.toml. Repeat it for more.
+        models: A model's id, as an arm. Repeat it for more.
+        base_url: The endpoint of each --model; else MODEL_BASE_URL.
+        key_env: The variable with the key for --base-url. Else MODEL_API_KEY, if it is not another host's.
+        baseline: The arm to compare with. By default, the first.
+        prices: IN/OUT in dollars per million tokens: one for each --model, or one for all.
+        budget: The most to spend over the priced arms, in dollars. By default 10.
+        budget_tokens: The most tokens for each unpriced arm. By default 2 million.
+        repeats: Tries for each case. By default 1 for files and 3 for folders.
+        concurrency: Calls at a time for each arm. By default 8.
+        max_tokens: The output limit of each call, in place of the cases' own.
+    """
+
+    arms: Annotated[Several, Parameter(name="--arm")] = ()
+    models: Annotated[Several, Parameter(name="--model")] = ()
+    base_url: str | None = None
+    key_env: str | None = None
+    baseline: str | None = None
+    prices: Annotated[Several, Parameter(name="--price")] = ()
+    budget: float | None = None
+    budget_tokens: int | None = None
+    repeats: int | None = None
+    concurrency: int | None = None
+    max_tokens: int | None = None
 
 
 DryRun = Annotated[bool, Parameter(help="Show the trials and their worst-case cost, and call nothing.")]
@@ -102,7 +97,7 @@ def resume(
         budget_tokens: A new total of tokens for each arm that has one.
     """
     from pitbird.flows import launch
-    from pitbird.warehouse.runs import find_run
+    from pitbird.tasks_lib.runs.lookup import find_run
 
     config = project()
     return show_run(launch.resume(find_run(config.home, run), config, budget, budget_tokens), json)
@@ -111,7 +106,7 @@ def resume(
 def regrade(run: RunName = None, /, *, json: AsJson = False) -> int:
     """Apply today's checks to a run's stored replies, with no calls."""
     from pitbird.flows import launch
-    from pitbird.warehouse.runs import find_run
+    from pitbird.tasks_lib.runs.lookup import find_run
 
     config = project()
     return show_run(launch.regrade(find_run(config.home, run), config), json)
@@ -123,14 +118,12 @@ def forget(run: str, /, *, json: AsJson = False) -> None:
     Args:
         run: A run's id or a part of it, or a suite for its latest run.
     """
-    from pitbird.tasks_lib.errors import PitbirdError
-    from pitbird.tasks_lib.project import HOME, find_root
-    from pitbird.warehouse import forgetting
-    from pitbird.warehouse.runs import find_run
+    from pitbird.commands.forget import forget as forget_run
+    from pitbird.tasks_lib.runs.lookup import find_run
 
     if not run.strip():
         raise PitbirdError("forget", "no run is named", '`pitbird sql "FROM runs"` lists them.')
-    removed, unloaded = forgetting.forget(find_run(find_root() / HOME, run))
+    removed, unloaded = forget_run(find_run(find_root() / HOME, run))
     if json:
         print_json({"forgotten": removed})
         return
@@ -145,12 +138,12 @@ def _start(suite: str, options: Options | None, dry_run: bool, as_json: bool, **
 
         checker.start()  # the slowest import of all, so it goes first
     from pitbird.flows import launch
-    from pitbird.tasks_lib.plan import Request
+    from pitbird.tasks_lib.model import Request
 
     request = Request(suite, **asdict(options or Options()), **more)
     if not dry_run:
         return show_run(launch.start(request, project()), as_json)
-    from pitbird.warehouse.preparing import dry_run as estimate
+    from pitbird.tasks_lib.jobs.planning import dry_run as estimate
 
     estimated = estimate(request, project())
     if as_json:
@@ -161,31 +154,18 @@ def _start(suite: str, options: Options | None, dry_run: bool, as_json: bool, **
 
 
 def _print_estimate(estimated: dict[str, Any]) -> None:
-    from pitbird.tasks_lib.report.terminal import table
+    from pitbird.tasks_lib.report.console import table
     from pitbird.tasks_lib.report.text import dollars
 
-    out(
-        f"{estimated['trials']:,} trials: {estimated['cases']:,} cases x {estimated['repeats']} on each arm. "
-        "Nothing was sent.",
-        "bold",
-    )
+    trials, cases, worst = estimated["trials"], estimated["cases"], dollars(estimated["worst_case_usd"])
+    out(f"{trials:,} trials: {cases:,} cases x {estimated['repeats']} on each arm. Nothing was sent.", "bold")
     rows = [["Arm", "Trials", "Worst-case cost", "Worst-case tokens", "Token cap"]]
     for arm in estimated["arms"]:
         cap = estimated["budget_tokens"].get(arm["arm"])
-        rows.append(
-            [
-                arm["arm"],
-                f"{arm['trials']:,}",
-                dollars(arm["worst_case_usd"]),
-                f"{arm['worst_case_tokens']:,}",
-                f"{cap:,}" if cap else "–",
-            ]
-        )
+        worst_case = dollars(arm["worst_case_usd"]), f"{arm['worst_case_tokens']:,}"
+        rows.append([arm["arm"], f"{arm['trials']:,}", *worst_case, f"{cap:,}" if cap else "–"])
     console().print(table(rows))
-    out(
-        f"The worst case, {dollars(estimated['worst_case_usd'])}, has every call use its whole output limit; "
-        "most use a small part."
-    )
+    out(f"The worst case, {worst}, has every call use its whole output limit; most use a small part.")
     out(f"The run stops at {dollars(estimated['budget_usd'])} over the priced arms, retries included.")
     for note in estimated["notes"]:
         out(note, "dim")

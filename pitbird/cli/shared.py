@@ -1,18 +1,22 @@
 """What the commands have in common: options, the project, and printing."""
 
+import re
 import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from pitbird.tasks_lib.config.project import HOME, find_root
+
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from pitbird.tasks_lib.config import Config
-    from pitbird.warehouse.runs import Run
+    from pitbird.tasks_lib.config.reading import Config
+    from pitbird.tasks_lib.runs.folder import Run
 
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
+Several = Annotated[tuple[str, ...], Parameter(show_default=False)]
 RunName = Annotated[
     str | None, Parameter(help="A run's id or a part of it, or a suite for its latest run. By default, the latest run.")
 ]
@@ -20,22 +24,17 @@ STATUS = {"promote": 0, "steady": 0, "warming up": 0, "hold": 3, "inconclusive":
 
 
 def project() -> "Config":
-    from pitbird.tasks_lib.config import load_config
-    from pitbird.tasks_lib.project import find_root
-    from pitbird.tasks_lib.report.progress import Voice
+    from pitbird.tasks_lib.arms.validation import load_config
 
-    Voice.on = True
     return load_config(find_root())
 
 
 def stored_run(name: str | None) -> "Run":
-    """Reading results does not depend on the config being valid."""
-    from pitbird.tasks_lib.project import HOME, find_root
-    from pitbird.warehouse.runs import find_run
-    from pitbird.warehouse.summary import require_stored
+    """Find a stored run, whether or not the config is valid."""
+    from pitbird.tasks_lib.runs.lookup import find_run
 
     run = find_run(find_root() / HOME, name)
-    require_stored(run)
+    run.require_stored()
     return run
 
 
@@ -46,14 +45,12 @@ def console() -> "Console":
 
 
 def out(text: str = "", style: str = "") -> None:
-    from pitbird.tasks_lib.report.terminal import line
+    from pitbird.tasks_lib.report.console import line
 
     line(console(), text, style)
 
 
 def print_json(value: object) -> None:
-    import re
-
     import msgspec
 
     text = msgspec.json.format(msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode(value)).decode()
@@ -67,14 +64,15 @@ def status_of(results: Iterable[str]) -> int:
 
 
 def show_run(run: "Run", as_json: bool) -> int:
-    from pitbird.tasks_lib.report.terminal import print_run
-    from pitbird.warehouse.history import open_history
-    from pitbird.warehouse.summary import summarize
+    from pitbird.warehouse.queries.summary import stored_summary
 
-    with open_history(run.home) as db:
-        summary = summarize(db, run)
+    summary = stored_summary(run)
     if as_json:
         print_json(summary)
     else:
-        print_run(console(), summary)
+        from pitbird.tasks_lib.jobs import job_of
+        from pitbird.tasks_lib.report.sections import run_report
+        from pitbird.tasks_lib.report.terminal import print_run
+
+        print_run(console(), run_report(summary, job_of(run.plan)))
     return status_of(verdict["result"] for verdict in summary["verdicts"])

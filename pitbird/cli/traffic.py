@@ -1,14 +1,17 @@
 """Commands about live traffic."""
 
+import gc
+import signal
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter, validators
 
 from pitbird.cli.shared import AsJson, console, out, print_json, project
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.project import find_root
+from pitbird.tasks_lib.config.project import find_root
+from pitbird.tasks_lib.model import PitbirdError
+from pitbird.tasks_lib.system.status import print_status
 
 Port = Annotated[int, Parameter(help="The port to listen on.", validator=validators.Number(gte=0, lte=65535))]
 
@@ -21,19 +24,18 @@ def proxy(rollout: str, /, *, port: Port = 8787, host: str = "127.0.0.1") -> Non
         host: The address to listen on. Any but loopback needs PITBIRD_PROXY_TOKEN.
     """
     import asyncio
-    import gc
-    import signal
 
     from pitbird.proxy.server import running
-    from pitbird.tasks_lib.report.progress import say
-    from pitbird.tasks_lib.traffic.stages import Rollout
+    from pitbird.tasks_lib.rollout.stages import Rollout
 
     async def serve() -> None:
         stop = asyncio.Event()
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
         async with running(Rollout(project(), rollout, keyed=True), host, port) as (server, bound):
             gc.freeze()
-            say(f"{rollout} is {server.stage.stage}. Point the application's base URL at http://{host}:{bound}/v1")
+            print_status(
+                f"{rollout} is {server.stage.stage}. Point the application's base URL at http://{host}:{bound}/v1"
+            )
             await stop.wait()
 
     with suppress(KeyboardInterrupt):
@@ -59,7 +61,7 @@ def rollout(
         advance: Move the stage if it is due, as the schedule does.
         litellm: Print the current stage as a LiteLLM config.
     """
-    from pitbird.tasks_lib.traffic.stages import Rollout, roll_back
+    from pitbird.tasks_lib.rollout.stages import Rollout, roll_back
 
     if back + restart + advance > 1:
         raise PitbirdError("rollout", "--back, --restart and --advance exclude one another", "Give one.")
@@ -70,30 +72,18 @@ def rollout(
     config, now = project(), datetime.now(UTC)
     ours = Rollout(config, name)
     if restart or (back and not rolled_back):
-        ours.move("shadowing", "Restarted by hand." if restart else "Rolled back by hand.", now, held=back)
+        ours.move("shadowing", "Restarted by hand." if restart else "Rolled back by hand.", now, rolled_back=back)
     if litellm:
         from pitbird.tasks_lib.report.litellm import stage_config
 
         share = {"shadowing": 0, "canary": ours.settings.canary_share, "promoted": 1}[ours.current().stage]
         print(stage_config(name, ours.primary, ours.candidate, share), end="")
         return
+    from pitbird.flows import rollouts
     from pitbird.tasks_lib.report.terminal import print_rollout
-    from pitbird.warehouse import rollouts
 
-    standing = rollouts.advance(config, name) if advance else rollouts.standing(ours, now)[2]
+    status = rollouts.advance(config, name) if advance else rollouts.rollout_status(ours, now)
     if json:
-        print_json(standing)
+        print_json(status)
     else:
-        print_rollout(console(), standing)
-
-
-def rollout_page(name: str) -> dict[str, Any] | None:
-    from pitbird.tasks_lib.traffic.stages import Rollout
-    from pitbird.warehouse import pages, rollouts
-
-    config = project()
-    return (
-        pages.rollout_page(rollouts.standing(Rollout(config, name), datetime.now(UTC))[2])
-        if name in config.rollouts
-        else None
-    )
+        print_rollout(console(), status)

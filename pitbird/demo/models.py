@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from pitbird.demo.work import BUGS, TICKETS
-from pitbird.tasks_lib.arms.responses import as_completion
-from pitbird.tasks_lib.records import Reply, ToolCall
+from pitbird.tasks_lib.arms.wire.chat import as_completion
+from pitbird.tasks_lib.model import Reply, ToolCall
 
 SECONDS = {"sim-current": 0.03, "sim-sound": 0.015, "sim-cheap": 0.005}
 

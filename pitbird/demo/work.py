@@ -59,13 +59,8 @@ TICKETS = {
     for trouble in troubles
     for where in ("on the web", "on my phone", "for our team", "in the new plan", "since the trial")
 }
-REFUND_TOOL = {
-    "type": "function",
-    "function": {
-        "name": "refund",
-        "parameters": {"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]},
-    },
-}
+ORDER = {"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]}
+REFUND_TOOL = {"type": "function", "function": {"name": "refund", "parameters": ORDER}}
 
 
 def write_repository(folder: Path) -> None:
@@ -73,12 +68,8 @@ def write_repository(folder: Path) -> None:
     with git.Repo.init(folder, mkdir=True) as repo:
         (folder / "tests").mkdir()
         for fixed, bug in enumerate([None, *BUGS]):
-            files = {
-                f"{file}.py": "\n\n".join(
-                    b.source(b.right if at < fixed else b.wrong) for at, b in enumerate(BUGS) if b.file == file
-                )
-                for file in ("cart", "billing", "text")
-            }
+            sources = [(b.file, b.source(b.right if at < fixed else b.wrong)) for at, b in enumerate(BUGS)]
+            files = {f"{file}.py": "\n\n".join(text for of, text in sources if of == file) for file, _ in sources}
             if bug:
                 files[f"tests/test_{bug.name}.py"] = (
                     f"from {bug.file} import {bug.name}\n\nassert {bug.test}\nprint('1 passed')\n"

@@ -15,17 +15,16 @@ from aiohttp import web
 
 from pitbird.proxy.breaker import Breaker
 from pitbird.proxy.mirror import Exchange, Mirror
-from pitbird.proxy.streams import as_events
 from pitbird.proxy.upstream import Upstream
+from pitbird.tasks_lib.arms.clients import apply_client, guarded
 from pitbird.tasks_lib.arms.endpoint import MAX_RESPONSE_BYTES, TooLargeError, read_capped
-from pitbird.tasks_lib.arms.lenient import as_object
-from pitbird.tasks_lib.arms.responses import read_reply
-from pitbird.tasks_lib.records import Attempt, Failure, Json, digest
-from pitbird.tasks_lib.secrets import holds_a_key, redact, secret_among
-from pitbird.tasks_lib.traffic.faults import guarded, through
-from pitbird.tasks_lib.traffic.recorded import UnusableError, request_case
-from pitbird.tasks_lib.traffic.segments import expire_bodies
-from pitbird.tasks_lib.traffic.stages import Rollout
+from pitbird.tasks_lib.arms.wire.chat import PATH, as_events, read_reply, request_case
+from pitbird.tasks_lib.cases.traffic.format import UnusableError
+from pitbird.tasks_lib.model import Attempt, Failure, Json, Reason, digest
+from pitbird.tasks_lib.rollout.records import expire_bodies
+from pitbird.tasks_lib.rollout.stages import Rollout
+from pitbird.tasks_lib.system.lenient_json import as_object
+from pitbird.tasks_lib.system.secrets import redact, secret_among, without_keys
 
 PASSED_THROUGH = ("/models", "/embeddings", "/completions", "/moderations", "/responses")
 PASSED_BACK = ("content-type", "retry-after", "x-request-id", "x-ratelimit-", "openai-")
@@ -50,14 +49,12 @@ class Proxy:
     ) -> None:
         self.rollout, self.settings, self.token, self.clock = rollout, rollout.settings, token, clock
         self.breaker = Breaker()
-        self.primary, self.candidate = (
-            Upstream(rollout.primary, session),
-            Upstream(rollout.candidate, session, self.breaker),
-        )
+        self.primary = Upstream(rollout.primary, session)
+        self.candidate = Upstream(rollout.candidate, session, self.breaker)
         self.mirror = Mirror(rollout, self.primary, self.candidate, clock)
         self.stage = rollout.current()
 
-    async def keep_house(self) -> None:
+    async def maintain(self) -> None:
         for tick in range(1 << 62):
             with suppress(OSError):  # a read that fails changes nothing
                 self.stage = self.rollout.current()
@@ -68,31 +65,27 @@ class Proxy:
             await asyncio.sleep(TICK_SECONDS)
 
     def _allowed(self, request: web.Request) -> bool:
-        """With no token, a web page that the user has open must not be able to spend the primary's key."""
+        """Check the token. With none, a web page that the user has open must not be able to spend the primary's key."""
         if not self.token:
             return "Origin" not in request.headers and is_loopback(request.url.host or "")
-        return hmac.compare_digest(
-            request.headers.get("Authorization", "").encode(errors="replace"), f"Bearer {self.token}".encode()
-        )
+        offered = request.headers.get("Authorization", "").encode(errors="replace")
+        return hmac.compare_digest(offered, f"Bearer {self.token}".encode())
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         path, allowed = request.path.removeprefix("/v1"), self._allowed(request)
         if path == "/health":
-            details = {
-                "stage": self.stage.stage,
-                "candidate_up": not self.breaker.tripped,
-                "queued": self.mirror.queue.qsize(),
-            }
+            queued = self.mirror.queue.qsize()
+            details = {"stage": self.stage.stage, "candidate_up": not self.breaker.tripped, "queued": queued}
             return web.json_response({"status": "ok"} | (details | self.mirror.counts if allowed else {}))
         if not allowed:
             return refusal(401, f"Send the token in ${self.settings.token_env} as the API key.")
-        if path not in (*PASSED_THROUGH, "/chat/completions"):
+        if path not in (*PASSED_THROUGH, PATH):
             return refusal(404, f"The proxy serves /v1/chat/completions, and passes on {', '.join(PASSED_THROUGH)}.")
         try:
             raw = await request.read()
         except web.HTTPRequestEntityTooLarge:
             return refusal(413, f"The body is over {self.settings.max_body_mb} MB; raise max_body_mb.")
-        body = as_object(raw) if path == "/chat/completions" else {}
+        body = as_object(raw) if path == PATH else {}
         if not body or (self.settings.models and body.get("model") not in self.settings.models):
             return await self._forward(request, path, raw)
         return await self._chat(request, raw, body)
@@ -109,10 +102,10 @@ class Proxy:
                 if response := await self._from_candidate(exchange):
                     return response
         watched = comparable and (stage == "shadowing" or bool(exchange.candidate))
-        return await self._forward(request, "/chat/completions", raw, exchange if watched else None)
+        return await self._forward(request, PATH, raw, exchange if watched else None)
 
     def _in_canary(self, request: web.Request, body: Json) -> bool:
-        """By the conversation's id or else its opening, which every later turn repeats."""
+        """Choose by the conversation's id or else its opening, which every later turn repeats."""
         messages = body["messages"] if isinstance(body.get("messages"), list) else []
         opening = next((at for at, m in enumerate(messages) if isinstance(m, dict) and m.get("role") == "user"), 0)
         conversation = request.headers.get("x-conversation-id") or [body.get("user"), messages[opening : opening + 1]]
@@ -124,7 +117,7 @@ class Proxy:
             self.mirror.counts["secrets"] += 1
             return None
         attempt = await self.candidate.ask(body, case.max_tokens, False, self.settings.candidate_timeout)
-        attempt = through(guarded, attempt, case.tools)
+        attempt = apply_client(guarded, attempt, case.tools)
         exchange.candidate.append(attempt)
         if not attempt.reply or attempt.reply.finish != "stop":
             return None
@@ -132,10 +125,8 @@ class Proxy:
             return None  # the endpoint takes no stop sequences, and its reply ran past one
         content, kind = attempt.raw.encode(), "application/json"
         if body.get("stream"):
-            content, kind = (
-                as_events(as_object(attempt.raw), bool((body.get("stream_options") or {}).get("include_usage"))),
-                "text/event-stream",
-            )
+            with_usage = bool((body.get("stream_options") or {}).get("include_usage"))
+            content, kind = as_events(as_object(attempt.raw), with_usage), "text/event-stream"
         if exchange.stage.stage == "canary" or random.random() < self.settings.promoted_sample:
             self.mirror.offer(exchange)
         else:
@@ -145,40 +136,32 @@ class Proxy:
     async def _forward(
         self, request: web.Request, path: str, raw: bytes, exchange: Exchange | None = None
     ) -> web.StreamResponse:
-        """The primary's answer, as it comes. The caller's own credentials go no further than this."""
+        """Pass on the primary's answer as it comes. The caller's own credentials go no further than this."""
         primary, started, seen = self.primary, time.perf_counter(), bytearray()
         response: web.StreamResponse | None = None
         status, streamed = 502, False
         try:
-            url, timeout = (
-                f"{primary.arm.base_url}{path}",
-                aiohttp.ClientTimeout(sock_connect=15, sock_read=primary.arm.timeout),
-            )
+            url, keys = f"{primary.arm.base_url}{path}", primary.endpoint.keys
+            timeout = aiohttp.ClientTimeout(sock_connect=15, sock_read=primary.arm.timeout)
             async with primary.session.request(
                 request.method, url, data=raw or None, headers=primary.headers, allow_redirects=False, timeout=timeout
             ) as upstream:
-                headers = {
-                    name: value
-                    for name, value in upstream.headers.items()
-                    if name.lower().startswith(PASSED_BACK) and not holds_a_key(value, primary.endpoint.keys)
-                } | {SERVED_BY: "primary"}
+                wanted = (pair for pair in upstream.headers.items() if pair[0].lower().startswith(PASSED_BACK))
+                headers = without_keys(wanted, keys) | {SERVED_BY: "primary"}
                 streamed = upstream.content_type == "text/event-stream"
                 if upstream.status != 200:
                     status = upstream.status
-                    return web.Response(
-                        status=status,
-                        body=redact(await read_capped(upstream.content.iter_any()), primary.endpoint.keys),
-                        headers=headers,
-                    )
+                    said = await read_capped(upstream.content.iter_any())
+                    return web.Response(status=status, body=redact(said, keys), headers=headers)
                 if not streamed and (upstream.content_length or MAX_RESPONSE_BYTES) < MAX_RESPONSE_BYTES:
                     seen += await upstream.read()
                     status = 200
-                    return web.Response(body=redact(bytes(seen), primary.endpoint.keys), headers=headers)
+                    return web.Response(body=redact(bytes(seen), keys), headers=headers)
                 response = web.StreamResponse(headers=headers)
                 await response.prepare(request)
                 async for chunk in upstream.content.iter_any():
                     seen += chunk if len(seen) < MAX_RESPONSE_BYTES else b""
-                    await response.write(redact(chunk, primary.endpoint.keys))
+                    await response.write(redact(chunk, keys))
                 status = 200
                 return response
         except (aiohttp.ClientError, OSError, TooLargeError) as error:
@@ -197,5 +180,5 @@ class Proxy:
         elif not exchange.candidate or status in (400, 413, 422):  # nothing to compare with, or the caller's own fault
             return
         else:
-            exchange.primary = Attempt(failure=Failure("server_error"))
+            exchange.primary.append(Attempt(failure=Failure(Reason.SERVER_ERROR)))
         self.mirror.offer(exchange)

@@ -35,9 +35,7 @@ class Breaker:
 
     def report(self, ticket: object, answered: bool) -> None:
         now, sent = time.monotonic(), self._waiting.pop(ticket)
-        hung = (
-            self._answered < sent < now - SILENT_SECONDS
-        )  # one such wait is enough; callers should not sit through three
+        hung = self._answered < sent < now - SILENT_SECONDS  # callers should not sit through three such waits
         self._failures = 0 if answered else self._failures + (FAILURES if hung else 1)
         if answered:
             self._answered = now

@@ -9,11 +9,10 @@ from datetime import datetime
 
 from filelock import FileLock
 
-from pitbird.tasks_lib.files import write_whole
-from pitbird.tasks_lib.plan import Caps
-from pitbird.tasks_lib.records import Json
-from pitbird.tasks_lib.runner.budget import Budget, Spending
-from pitbird.tasks_lib.traffic.stages import Rollout
+from pitbird.tasks_lib.model import Caps, Json
+from pitbird.tasks_lib.rollout.stages import Rollout
+from pitbird.tasks_lib.runs.budget import Budget, Spending
+from pitbird.tasks_lib.system.files import write_atomically
 
 KEPT_DAYS = 3  # a clock may step back over midnight
 
@@ -50,7 +49,7 @@ class DailyBudget:
             total = Spending.together([_spending(days.get(day, {})), ours])
             if ours.usd > 1e-12 or ours.tokens:
                 days[day] = {"usd": total.usd, "tokens": total.tokens}
-                write_whole(self.path, json.dumps(dict(sorted(days.items())[-KEPT_DAYS:])).encode())
+                write_atomically(self.path, json.dumps(dict(sorted(days.items())[-KEPT_DAYS:])).encode())
         return total
 
     def _read(self) -> Json:

@@ -11,21 +11,21 @@ from functools import partial
 from msgspec.structs import replace
 
 from pitbird.proxy.daily_budget import DailyBudget
-from pitbird.proxy.streams import from_events
 from pitbird.proxy.upstream import Upstream
-from pitbird.tasks_lib.arms.arm import Arm
-from pitbird.tasks_lib.arms.requests import estimate_call, users_limit
-from pitbird.tasks_lib.arms.responses import Sent, read_response
-from pitbird.tasks_lib.cases.case import Case
-from pitbird.tasks_lib.records import Attempt, Grade, Json, Trial, Usage
-from pitbird.tasks_lib.runner.engine import backoff
-from pitbird.tasks_lib.secrets import secret_among
-from pitbird.tasks_lib.traffic.agreement import against_primary, on_its_own
-from pitbird.tasks_lib.traffic.faults import GUARDED_RETRIES, guarded, through, with_faults
-from pitbird.tasks_lib.traffic.planning import second_opinion
-from pitbird.tasks_lib.traffic.recorded import UnusableError, request_case
-from pitbird.tasks_lib.traffic.segments import Recorder
-from pitbird.tasks_lib.traffic.stages import Rollout, Stage
+from pitbird.tasks_lib.arms.clients import GUARDED_RETRIES, apply_client, guarded
+from pitbird.tasks_lib.arms.faults import with_faults
+from pitbird.tasks_lib.arms.output_limit import users_limit
+from pitbird.tasks_lib.arms.responses import SentRequest, read_response
+from pitbird.tasks_lib.arms.wire.chat import from_events, request_case
+from pitbird.tasks_lib.cases.traffic.format import UnusableError
+from pitbird.tasks_lib.grading.agreement import grade_against_primary, grade_standalone
+from pitbird.tasks_lib.model import Arm, Attempt, Case, Grade, Json, Reason, Trial
+from pitbird.tasks_lib.rollout.records import Recorder
+from pitbird.tasks_lib.rollout.stages import Rollout, Stage
+from pitbird.tasks_lib.runs.calls import BudgetedCall, backoff
+from pitbird.tasks_lib.runs.ledger import Tally
+from pitbird.tasks_lib.runs.rows import trial_row, without_text
+from pitbird.tasks_lib.system.secrets import secret_among
 
 QUEUE_BYTES = 64 << 20
 NO_LIMIT = {"max_tokens": None}  # the caller got this reply as it was, so it is the reference even at its limit
@@ -42,14 +42,15 @@ class Exchange:
     request: Json
     size: int
     candidate: list[Attempt] = field(default_factory=list)
-    primary: Attempt | None = None
+    primary: list[Attempt] = field(default_factory=list)
+    second_opinion: list[Attempt] = field(default_factory=list)
     primary_bytes: tuple[bytes, bool, float] | None = None  # as the caller got them, whether streamed, and the seconds
 
 
 class Mirror:
     def __init__(self, rollout: Rollout, primary: Upstream, candidate: Upstream, clock: Callable[[], datetime]) -> None:
         self.rollout, self.primary, self.candidate, self.clock = rollout, primary, candidate, clock
-        self.recorder, self.counts, self.again = Recorder(rollout), Counter[str](), second_opinion(rollout.primary)
+        self.recorder, self.counts = Recorder(rollout), Counter[str]()
         self.queue: asyncio.Queue[Exchange] = asyncio.Queue(rollout.settings.queue)
         self._queued_bytes = 0
         self.budget = DailyBudget(rollout, clock)
@@ -84,92 +85,71 @@ class Mirror:
             await self._shadow(exchange, case)
         if exchange.primary_bytes:
             body, streamed, seconds = exchange.primary_bytes
-            sent = Sent(exchange.request | {"model": self.primary.arm.model} | NO_LIMIT, at=exchange.at)
+            sent = SentRequest(exchange.request | {"model": self.primary.arm.model} | NO_LIMIT, at=exchange.at)
             answered = read_response(self.primary.arm, sent, 200, {}, from_events(body) if streamed else body)[0]
-            exchange.primary = Attempt(answered.reply, answered.failure, answered.usage, answered.cost, seconds)
-        exchange.primary = exchange.primary or await self._within_budget(self.primary, exchange, case)
+            exchange.primary.append(replace(answered, seconds=seconds))
+        if not exchange.primary:
+            await self._ask_primary(exchange, case, exchange.primary)
         # A second call costs money, so it is made only while disagreement is high enough for it to matter.
-        doubtful = self.counts["soft_fail"] > self.rollout.gate.disagreement / 4 * (
-            self.counts["pass"] + self.counts["soft_fail"]
-        )
-        again = (
-            await self._within_budget(self.primary, exchange, case)
-            if doubtful and case.tools and exchange.primary and exchange.candidate
-            else None
-        )
-        self.record(exchange, again, case)
+        disagreed, agreed = self.counts["soft_fail"], self.counts["pass"]
+        doubtful = disagreed > self.rollout.gate.disagreement / 4 * (agreed + disagreed)
+        if doubtful and case.tools and exchange.primary and exchange.candidate:
+            await self._ask_primary(exchange, case, exchange.second_opinion)
+        self.record(exchange, case)
 
     async def _shadow(self, exchange: Exchange, case: Case) -> None:
-        """The copy meets seeded faults, as in `pitbird shadow`, and the guarded client's retries."""
+        """Ask the candidate under seeded faults, as in `pitbird shadow`, and with the guarded client's retries."""
+        faults, timeout = self.rollout.config.faults, self.rollout.settings.candidate_timeout
+        call = partial(self._ask, self.candidate, exchange, case, timeout, exchange.candidate)
         for number in range(1, GUARDED_RETRIES + 2):
-            call = partial(self._within_budget, self.candidate, exchange, case)
-            attempt = await with_faults(
-                call, case.id, number, self.rollout.config.faults, self.rollout.settings.candidate_timeout
-            )
-            if attempt is None:
+            if not (attempt := await with_faults(call, case.id, number, faults, timeout)):
                 exchange.candidate.clear()
                 return
-            exchange.candidate.append(through(guarded, attempt, case.tools))
+            exchange.candidate.append(apply_client(guarded, attempt, case.tools))
             failure = exchange.candidate[-1].failure
             if not failure or failure.then != "retry" or number > GUARDED_RETRIES:
                 return
             await asyncio.sleep(min(backoff(failure, number), 2))
 
-    async def _within_budget(self, side: Upstream, exchange: Exchange, case: Case) -> Attempt | None:
-        """The attempt's usage and cost include those of replies that were cut short and asked for again."""
-        budget, arm, cut_at, earlier = self.budget.today(), side.arm, 0, list[Attempt]()
-        timeout = self.rollout.settings.candidate_timeout if side is self.candidate else arm.timeout
-        while True:
-            limit = side.limit.for_case(case, cut_at)
-            if not (reservation := await budget.reserve(arm.name, estimate_call(arm, case, limit))):
-                self.counts["dropped_budget"] += 1
-                return None
-            attempt = Attempt()
-            try:
-                attempt = await side.ask(exchange.request, limit, not users_limit(arm, case), timeout)
-            finally:
-                budget.settle(reservation, attempt)
-            if not (attempt.failure and attempt.failure.then == "grow"):
-                side.limit.sufficed(limit if cut_at and attempt.reply else 0)
-                usage, cost = _billed([*earlier, attempt])
-                return replace(attempt, usage=usage, cost=cost)
-            cut_at, earlier = limit, [*earlier, attempt]
+    async def _ask_primary(self, exchange: Exchange, case: Case, attempts: list[Attempt]) -> None:
+        if attempt := await self._ask(self.primary, exchange, case, self.primary.arm.timeout, attempts):
+            attempts.append(attempt)
+        else:
+            attempts.clear()
 
-    def record(self, exchange: Exchange, again: Attempt | None = None, case: Case | None = None) -> None:
-        """Only requests that the candidate was asked. No text of a request or a reply goes into a row."""
+    async def _ask(
+        self, side: Upstream, exchange: Exchange, case: Case, timeout: float, cut: list[Attempt]
+    ) -> Attempt | None:
+        """Call within today's budget. Attempts that ran into pitbird's own output limit are added to `cut`."""
+        call, own_limit = BudgetedCall(self.budget.today(), side.limit, case), not users_limit(side.arm, case)
+        while attempt := await call.attempt(lambda limit, _: side.ask(exchange.request, limit, own_limit, timeout)):
+            if not attempt.needs_more_tokens:
+                return attempt
+            cut.append(attempt)
+        self.counts["dropped_budget"] += 1
+        return None
+
+    def record(self, exchange: Exchange, case: Case | None = None) -> None:
+        """Write the rows of a request that the candidate was asked. No text of a request or a reply goes into them."""
         if not exchange.candidate:
             return
-        rollout, primary = self.rollout, exchange.primary
-        reference, ignore = primary.reply if primary else None, rollout.gate.ignore_arguments
+        rollout, ignore = self.rollout, self.rollout.gate.ignore_arguments
+        reference = exchange.primary[-1].reply if exchange.primary else None
         case = case or request_case(exchange.request)
 
         def compared(attempt: Attempt) -> Grade:
             own = _own_grade(attempt)
-            if primary is None and own.outcome in ("pass", "unchecked"):
-                return Grade("unchecked", "not_compared")
-            return against_primary(own, attempt.reply, reference, ignore, case.tools)
+            if not exchange.primary and own.outcome in ("pass", "unchecked"):
+                return Grade("unchecked", Reason.NOT_COMPARED)
+            return grade_against_primary(own, attempt.reply, reference, ignore, case.tools)
 
-        def row(arm: Arm, attempts: list[Attempt], grade: Grade) -> Trial:
-            usage, cost = _billed(attempts)
-            return Trial(
-                *("", rollout.name, arm.name, arm.model, arm.cli_version, case.id, 0),
-                outcome=grade.outcome,
-                checked=grade.outcome != "unchecked",
-                attempts=len(attempts),
-                reason=grade.reason or None,
-                served_model=attempts[-1].reply.served_model if attempts[-1].reply else None,
-                fault=next((a.fault for a in attempts if a.fault), None),
-                input_tokens=usage.input if usage else None,
-                output_tokens=usage.output if usage else None,
-                cost_usd=cost,
-                seconds=attempts[-1].seconds,
-                total_seconds=sum(a.seconds for a in attempts),
-                started_at=exchange.at,
-            )
+        def row(arm: Arm, attempts: list[Attempt], grade: Callable[[Attempt], Grade]) -> Trial:
+            tally, last = Tally.of(attempts, exchange.at), attempts[-1]
+            return without_text(trial_row("", rollout.name, arm, case, 0, tally, last, grade(last)))
 
-        trials = [row(rollout.candidate, exchange.candidate, compared(exchange.candidate[-1]))]
-        trials += [row(rollout.primary, [primary], _own_grade(primary))] if primary else []
-        trials += [row(self.again, [again], compared(again))] if again else []
+        trials = [row(rollout.candidate, exchange.candidate, compared)]
+        trials += [row(rollout.primary, exchange.primary, _own_grade)] if exchange.primary else []
+        trials += [row(rollout.second_opinion, exchange.second_opinion, compared)] if exchange.second_opinion else []
         self.counts[trials[0].outcome] += 1
         try:
             self.recorder.write(exchange.stage, trials, exchange.at)
@@ -180,17 +160,6 @@ class Mirror:
             logger.error("A request was not recorded: %s", error)
 
 
-def _billed(attempts: list[Attempt]) -> tuple[Usage | None, float | None]:
-    usages, costs = [a.usage for a in attempts if a.usage], [a.cost for a in attempts if a.cost is not None]
-    return (
-        sum(usages, Usage()) if len(usages) == len(attempts) else None,
-        sum(costs) if len(costs) == len(attempts) else None,
-    )
-
-
 def _own_grade(attempt: Attempt) -> Grade:
-    return (
-        on_its_own(attempt.reply)
-        if attempt.reply
-        else Grade("error", attempt.failure.reason if attempt.failure else "no_reply")
-    )
+    reason = attempt.failure.reason if attempt.failure else Reason.NO_REPLY
+    return grade_standalone(attempt.reply) if attempt.reply else Grade("error", reason)

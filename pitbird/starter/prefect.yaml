@@ -1,1 +1,63 @@
-../../prefect.yaml
+# pitbird's deployments. `pitbird serve` runs them as they are. For a server of your own:
+#
+#     prefect work-pool create pitbird --type process
+#     prefect deploy --all
+#     prefect worker start --pool pitbird      # with the models' keys in its environment
+name: pitbird
+
+# Runs take place in this folder, where pitbird.toml and the history in .pitbird/ are.
+build:
+  - prefect.deployments.steps.run_shell_script:
+      id: here
+      script: pwd
+      stream_output: false
+pull:
+  - prefect.deployments.steps.set_working_directory:
+      directory: "{{ here.stdout }}"
+
+definitions:
+  pool: &pool
+    name: pitbird
+    job_variables:
+      env:
+        DO_NOT_TRACK: "1"
+  never_overlaps: &never_overlaps
+    limit: 1
+    collision_strategy: CANCEL_NEW
+
+deployments:
+  - name: new-model
+    entrypoint: pitbird.flows.deployments.new_model
+    work_pool: *pool
+
+  - name: nightly
+    entrypoint: pitbird.flows.deployments.nightly
+    work_pool: *pool
+    concurrency_limit: *never_overlaps
+    schedules:
+      - cron: "17 2 * * *"
+        timezone: UTC
+
+  - name: weekly
+    entrypoint: pitbird.flows.deployments.weekly
+    work_pool: *pool
+    concurrency_limit: *never_overlaps
+    schedules:
+      - cron: "47 3 * * 1"
+        timezone: UTC
+
+  - name: watch
+    entrypoint: pitbird.flows.deployments.watch
+    work_pool: *pool
+    concurrency_limit: *never_overlaps
+    schedules:
+      - cron: "7 * * * *"
+        timezone: UTC
+
+  - name: rollout
+    entrypoint: pitbird.flows.deployments.rollout
+    work_pool: *pool
+    concurrency_limit: *never_overlaps
+    schedules:
+      - cron: "*/10 * * * *"
+        timezone: UTC

@@ -2,10 +2,9 @@
 
 from datetime import datetime
 
-from pitbird.tasks_lib.arms.arm import Arm
-from pitbird.tasks_lib.arms.lenient import as_dict, as_list, as_text
 from pitbird.tasks_lib.arms.prices import cost_of, listed_cost, listed_id, service_in
-from pitbird.tasks_lib.records import Json, Usage, credible
+from pitbird.tasks_lib.model import AgentArm, ApiArm, Arm, Json, Usage, credible
+from pitbird.tasks_lib.system.lenient_json import as_dict, as_list, as_text
 
 US_ONLY = 1.1  # Anthropic's surcharge for inference that stays in the US
 TICKS_PER_DOLLAR = 1e10
@@ -46,8 +45,9 @@ def _by_price(arm: Arm, request: Json, response: Json, usage: Usage, at: datetim
         if not (arm.price.input or arm.price.output):
             return 0.0
         if _is_the_arms_model(arm, asked, served):
-            return cost_of(usage, arm.price) if service == service_in(arm.extra_body) and not searches else None
-    if arm.is_agent and arm.priced and not listed_id(asked, url):
+            priced_for = service_in(arm.extra_body) if isinstance(arm, ApiArm) else {}
+            return cost_of(usage, arm.price) if service == priced_for and not searches else None
+    if isinstance(arm, AgentArm) and arm.priced and not listed_id(asked, url):
         host = None  # an agent's other models, behind a gateway, are taken at their maker's price
     model = served if listed_id(served, host) else asked
     cost = listed_cost(usage, model, host, service, at, searches)
@@ -55,7 +55,7 @@ def _by_price(arm: Arm, request: Json, response: Json, usage: Usage, at: datetim
 
 
 def _is_the_arms_model(arm: Arm, asked: str, served: str) -> bool:
-    """An alias or a dated name is the same model. Another is known by its own entry in the price list."""
+    """Whether the arm's price applies. An alias or a dated name is the same model, unless it is listed apart."""
     url = arm.base_url or ""
     if asked != arm.model:  # an agent chose it
         ours = listed_id(arm.model, None)

@@ -2,8 +2,8 @@
 
 import re
 
-from pitbird.tasks_lib.arms.lenient import as_dict, as_list, as_text
-from pitbird.tasks_lib.records import Failure, Json, Reply
+from pitbird.tasks_lib.model import Failure, Json, Reason, Reply
+from pitbird.tasks_lib.system.lenient_json import as_dict, as_list, as_text
 
 SMALLEST_WINDOW = 512
 MOST_CHARS_A_TOKEN = 7  # less white space
@@ -28,7 +28,7 @@ class CutPrompts:
             return None
         if not (window and self._is_stuck(size, tokens, ollama)) and tokens >= _fewest_tokens(request, window):
             return None
-        return Failure("prompt_cut", f"the server cut the prompt to {tokens:,} tokens. {FIX}", "give_up")
+        return Failure(Reason.PROMPT_CUT, f"the server cut the prompt to {tokens:,} tokens. {FIX}", "give_up")
 
     def _is_stuck(self, size: int, tokens: int, ollama: bool) -> bool:
         smallest, largest = self._sizes.get(tokens, (size, size))

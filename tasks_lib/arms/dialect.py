@@ -4,11 +4,11 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from pitbird.tasks_lib.arms.api_errors import ApiError
-from pitbird.tasks_lib.arms.arm import Arm
+from pitbird.tasks_lib.arms.estimates import prompt_tokens
 from pitbird.tasks_lib.arms.failures import CUT, OVER_RATE_ALONE, OVERFLOW
-from pitbird.tasks_lib.arms.requests import LIMIT_FIELDS, limit_in, prompt_tokens
-from pitbird.tasks_lib.records import Json
+from pitbird.tasks_lib.arms.wire.chat import LIMIT_FIELDS, limit_in
+from pitbird.tasks_lib.arms.wire.errors import ApiError
+from pitbird.tasks_lib.model import ApiArm, Json
 
 SMALLEST_LIMIT = 256
 MOST_ADAPTATIONS = 100
@@ -39,7 +39,7 @@ class Adaptation(NamedTuple):
 
 
 class Dialect:
-    def __init__(self, arm: Arm) -> None:
+    def __init__(self, arm: ApiArm) -> None:
         self.arm = arm
         self.learned: dict[str, Adaptation] = {}
         self.notes: dict[str, None] = {}
@@ -54,7 +54,7 @@ class Dialect:
         return body, guessed
 
     def learn(self, adaptation: Adaptation) -> None:
-        """Once it is seen to help."""
+        """Keep an adaptation that was seen to help."""
         self.notes[adaptation.note] = None
         if adaptation.key and (adaptation.key in self.learned or len(self.learned) < MOST_ADAPTATIONS):
             self.learned[adaptation.key] = adaptation
@@ -76,17 +76,11 @@ class Dialect:
     def _of_a_field(self, body: Json, error: ApiError) -> Adaptation | None:
         effort_is_set = bool(self.arm.effort) or "reasoning_effort" in self.arm.extra_body
         if "top_p must be 1" in error.message:
-            return Adaptation(
-                "top_p is 1, because the endpoint requires that at temperature 0",
-                lambda body: body | {"top_p": 1} if body.get("temperature") == 0 else body,
-                "greedy",
-            )
+            note = "top_p is 1, because the endpoint requires that at temperature 0"
+            return Adaptation(note, lambda b: b | {"top_p": 1} if b.get("temperature") == 0 else b, "greedy")
         if "set reasoning_effort to 'none'" in error.message and not effort_is_set:
-            return Adaptation(
-                "reasoning is turned off for requests with tools, because the endpoint rejects the two together",
-                lambda body: body | {"reasoning_effort": "none"} if body.get("tools") else body,
-                "tools",
-            )
+            note = "reasoning is turned off for requests with tools, because the endpoint rejects the two together"
+            return Adaptation(note, lambda b: b | {"reasoning_effort": "none"} if b.get("tools") else b, "tools")
         named = [field for field in OPTIONAL if field in body and _names(error, field)]
         field = next((field for field in named if field in error.fields), next(iter(named), None))
         if field is None or (field == "reasoning_effort" and effort_is_set):
@@ -94,13 +88,11 @@ class Dialect:
         note, value = f"{field} is left out, because the endpoint rejects it", body[field]
         if UNSUPPORTED.search(error.message):
             return Adaptation(note, lambda body: _without(body, field), field)
-        return Adaptation(
-            note, lambda body: _without(body, field) if body.get(field) == value else body, f"{field}={value}"
-        )
+        return Adaptation(note, lambda b: _without(b, field) if b.get(field) == value else b, f"{field}={value}")
 
 
 def _names(error: ApiError, field: str, exactly: bool = False) -> bool:
-    """In any spelling: top_p, topP or top-p. With `exactly`, a field that is an ordinary word must be quoted."""
+    """Whether the error names a field, as top_p, topP or top-p. With `exactly`, an ordinary word must be quoted."""
     if field in error.fields or (field == "reasoning_effort" and NAMES_THE_EFFORT.search(error.message)):
         return True
     name = re.escape(field).replace("_", "[_-]?")
@@ -129,9 +121,7 @@ def _of_the_limit(body: Json, error: ApiError) -> Adaptation | None:
         context = int(stated[1]) if (stated := CONTEXT.search(said)) else None
         if not context or context > limit:
             return Adaptation(note, lambda body: _without(body, *LIMIT_FIELDS))
-        return Adaptation(
-            note, lambda body: _without(body, *LIMIT_FIELDS) if (limit_in(body) or 0) >= context else body, "context"
-        )
+        return Adaptation(note, lambda b: _without(b, *LIMIT_FIELDS) if (limit_in(b) or 0) >= context else b, "context")
     if CUT.wording.search(said):
         return None
     if TOO_HIGH.search(said):
@@ -146,7 +136,7 @@ def _of_the_limit(body: Json, error: ApiError) -> Adaptation | None:
 
 
 def _within_allowance(body: Json, error: ApiError) -> Adaptation | None:
-    """For a plan whose tokens per minute are fewer than one request's prompt and output limit together."""
+    """Lower the output limit, where it and the prompt together are over a plan's tokens per minute."""
     limit, figures = limit_in(body), ALLOWANCE.search(error.message)
     if not (limit and figures and error.says(OVER_RATE_ALONE.wording)):
         return None

@@ -2,37 +2,43 @@
 
 import os
 
-from pitbird.tasks_lib.arms.arm import KEY, URL, Arm, host_of
-from pitbird.tasks_lib.config import Config
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.project import CONFIG
-from pitbird.tasks_lib.settings import ArmSettings
+from pitbird.tasks_lib.arms.agents.clis import CLIS, cli_for, cli_of
+from pitbird.tasks_lib.arms.agents.clis.cli import Host
+from pitbird.tasks_lib.arms.credentials import KEY, URL, host_of
+from pitbird.tasks_lib.config.project import CONFIG
+from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.config.schema import ArmSettings
+from pitbird.tasks_lib.model import AgentArm, Arm, PitbirdError
 
-# The variable that may name an agent's endpoint, the endpoint otherwise, and the variable that holds its key.
-AGENT_HOSTS = {
-    "claude": ("ANTHROPIC_BASE_URL", "https://api.anthropic.com", "ANTHROPIC_API_KEY"),
-    "codex": ("OPENAI_BASE_URL", "https://api.openai.com/v1", "OPENAI_API_KEY"),
-}
+API_HOST = Host(URL, None, KEY)
 
 
-def usual_url(agent: str | None) -> str | None:
-    variable, default, _ = AGENT_HOSTS[agent] if agent else (URL, None, KEY)
-    return os.environ.get(variable, "").strip() or default
+def usual_host(settings: ArmSettings) -> Host | None:
+    return cli.host if (cli := cli_for(settings)) else API_HOST
+
+
+def usual_host_of(arm: Arm) -> Host | None:
+    return cli_of(arm).host if isinstance(arm, AgentArm) else API_HOST
+
+
+def serves_chat(arm: Arm) -> bool:
+    """Whether an API arm could use this arm's base URL."""
+    return (usual_host_of(arm) or API_HOST).serves_chat
 
 
 def url_of(arm: ArmSettings) -> str | None:
-    return arm.base_url or (None if arm.command else usual_url(arm.agent))
+    return arm.base_url or (host.url if (host := usual_host(arm)) else None)
 
 
-def variables_of(arm: ArmSettings) -> list[str]:
+def variables_of(arm: ArmSettings | Arm) -> list[str]:
     return [name for name in (arm.api_key_env, *arm.header_env.values()) if name]
 
 
 def usual_key(arm: ArmSettings, url: str) -> str | None:
     """For an arm that names none: the variable that goes with the usual endpoint, if that is where the arm is."""
-    if arm.command or host_of(url) != host_of(usual_url(arm.agent) or ""):
+    if not (host := usual_host(arm)) or host_of(url) != host_of(host.url or ""):
         return None
-    return AGENT_HOSTS[arm.agent][2] if arm.agent else KEY if is_set(KEY) else None
+    return host.key_variable if host.default_url or is_set(host.key_variable) else None
 
 
 def is_set(variable: str) -> bool:
@@ -42,13 +48,13 @@ def is_set(variable: str) -> bool:
 def owners(variable: str, config: Config) -> set[str]:
     """The hosts that the config, or else the environment, gives this variable to. Empty if neither does."""
     named = [url_of(arm) for arm in config.arms.values() if variable in variables_of(arm)]
-    paired = [usual_url(agent) for agent, (*_, key) in AGENT_HOSTS.items() if key == variable]
-    urls = [*named, usual_url(None)] if variable == KEY else named or paired
+    paired = [cli.host.url for cli in CLIS.values() if cli.host and cli.host.key_variable == variable]
+    urls = [*named, API_HOST.url] if variable == KEY else named or paired
     return {host_of(url) for url in urls if url}
 
 
 def belongs_elsewhere(variable: str, url: str, config: Config) -> str | None:
-    """Says so, in words."""
+    """If the variable holds another host's key, say so in words."""
     hosts = owners(variable, config)
     if not hosts or host_of(url) in hosts:
         return None
@@ -67,9 +73,9 @@ def key_for(base_url: str, key_env: str | None, config: Config) -> str | None:
 
 
 def withheld_note(arm: Arm, config: Config) -> str | None:
-    """For a run's notes, where a user may have expected a key to be sent."""
-    variable = AGENT_HOSTS[arm.agent][2] if arm.agent else KEY
-    expected = arm.agent or arm.name not in config.arms
+    """A note for the run, if a key that the user may have expected to be sent is not."""
+    host = usual_host_of(arm) or API_HOST
+    variable, expected = host.key_variable, host.default_url or arm.name not in config.arms
     if not expected or variables_of(arm) or not arm.base_url or not is_set(variable):
         return None
     problem = belongs_elsewhere(variable, arm.base_url, config)

@@ -5,9 +5,7 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.records import Json, Usage
-from pitbird.tasks_lib.settings import Price
+from pitbird.tasks_lib.model import Json, PitbirdError, Price, Usage
 
 RATES = {
     "input": "input_mtok",
@@ -30,7 +28,7 @@ def parse_price(text: str) -> Price:
 
 
 def service_in(*sources: Json) -> Service:
-    """From a request, and then from its response, which has the last word."""
+    """Read the tier and speed from a request, and then from its response, which has the last word."""
     fields = ("service_tier", "speed")
     stated = {field: source[field] for source in sources for field in fields if isinstance(source.get(field), str)}
     return {field: value for field, value in stated.items() if value not in STANDARD}
@@ -104,25 +102,21 @@ def _tier(price: Price, input_tokens: int) -> Price:
 
 
 def cost_of(usage: Usage | None, price: Price | None) -> float | None:
-    """Each token once, at its own rate."""
+    """Price each token once, at its own rate."""
     if usage is None or price is None:
         return None
     price = _tier(price, usage.input)
     if usage.cache_written_1h and price.cache_written_1h is None:
         return None
-    return (
-        (usage.input - usage.cached - usage.cache_written) * price.input
-        + usage.cached * (price.input if price.cached is None else price.cached)
-        + (usage.cache_written - usage.cache_written_1h)
-        * (price.input if price.cache_written is None else price.cache_written)
-        + usage.cache_written_1h * (price.cache_written_1h or 0)
-        + usage.output * price.output
-    ) / 1e6
+    cached, written = (price.input if rate is None else rate for rate in (price.cached, price.cache_written))
+    fresh, briefly = usage.input - usage.cached - usage.cache_written, usage.cache_written - usage.cache_written_1h
+    prompt = fresh * price.input + usage.cached * cached + briefly * written
+    return (prompt + usage.cache_written_1h * (price.cache_written_1h or 0) + usage.output * price.output) / 1e6
 
 
 def worst_cost(input_tokens: int, output_tokens: int, price: Price | None) -> float:
     if price is None:
         return 0.0
     price = _tier(price, input_tokens)
-    dearest = max(price.input, price.cached or 0, price.cache_written or 0, price.cache_written_1h or 0)
-    return (input_tokens * dearest + output_tokens * price.output) / 1e6
+    highest = max(price.input, price.cached or 0, price.cache_written or 0, price.cache_written_1h or 0)
+    return (input_tokens * highest + output_tokens * price.output) / 1e6

@@ -7,68 +7,56 @@ from typing import Any
 import httpx2
 import openai
 
-from pitbird.tasks_lib.arms.arm import Arm, api_key, request_headers
+from pitbird.tasks_lib.arms.credentials import api_key, request_headers
 from pitbird.tasks_lib.arms.endpoint import Endpoint, Response, read_capped
+from pitbird.tasks_lib.arms.wire.chat import PATH
+from pitbird.tasks_lib.model import ApiArm, Arm
 
-CHAT = "/chat/completions"
 CONNECT_SECONDS = 15
 
 
-async def _read_within_limit(response: httpx2.Response) -> None:
-    response._content = await read_capped(response.aiter_bytes())
+class CappedHttpClient(openai.DefaultAioHttpClient):
+    """Stops reading a response, an error's too, once it is over the limit."""
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        options["stream"] = True
+        response = await super().send(request, **options)
+        try:
+            content = await read_capped(response.aiter_bytes())
+        finally:
+            await response.aclose()
+        response.headers.pop("content-encoding", None)
+        return httpx2.Response(response.status_code, headers=response.headers, content=content, request=request)
 
 
-class Client(openai.AsyncOpenAI):
-    """Working out the URL and the headers is half of the SDK's time for a call, and they are the same for
-    every trial.
-    """
-
-    _like: httpx2.Request | None = None
-
-    def _build_request(self, options: Any, **more: Any) -> httpx2.Request:
-        if options.url != CHAT:
-            return super()._build_request(options, **more)
-        if not self._like:
-            self._like = super()._build_request(options, **more)
-            del self._like.headers["content-length"]
-        return httpx2.Request(
-            "POST",
-            self._like.url,
-            headers=self._like.headers,
-            content=options.content,
-            extensions=self._like.extensions,
+class ArmClient(openai.AsyncOpenAI):
+    def __init__(self, arm: Arm) -> None:
+        self.arm_headers = request_headers(arm)
+        http_client = CappedHttpClient(
+            follow_redirects=False,
+            verify=not (arm.base_url or "").startswith("http://"),  # loading certificates takes time
+            limits=httpx2.Limits(max_connections=max(100, 2 * arm.slots), keepalive_expiry=4),
         )
+        timeout, key = httpx2.Timeout(None, connect=CONNECT_SECONDS), api_key(arm) or "none"
+        super().__init__(base_url=arm.base_url, api_key=key, max_retries=0, timeout=timeout, http_client=http_client)
+        self.admin_api_key = None
 
-
-def sdk_client(arm: Arm) -> openai.AsyncOpenAI:
-    transport = openai.DefaultAioHttpClient(
-        follow_redirects=False,
-        verify=not (arm.base_url or "").startswith(
-            "http://"
-        ),  # loading certificates takes time, and plain HTTP uses none
-        limits=httpx2.Limits(max_connections=max(100, 2 * arm.slots), keepalive_expiry=4),
-        event_hooks={"response": [_read_within_limit]},
-    )
-    client = Client(
-        base_url=arm.base_url,
-        api_key=api_key(arm) or "none",
-        max_retries=0,
-        timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-        http_client=transport,
-    )
-    # The SDK fills these from OPENAI_* variables, which are meant for another host.
-    client.organization = client.project = client.admin_api_key = None
-    client._custom_headers = request_headers(arm)
-    return client
+    @property
+    def default_headers(self) -> dict[str, str | openai.Omit]:
+        """The SDK's own include some from OPENAI_* variables, which are meant for another host."""
+        usual = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": self.user_agent}
+        return {**usual, **self.arm_headers}
 
 
 @asynccontextmanager
-async def sdk_endpoint(arm: Arm) -> AsyncIterator[Endpoint]:
-    async with sdk_client(arm) as client:
+async def sdk_endpoint(arm: ApiArm) -> AsyncIterator[Endpoint]:
+    """Bodies go and come as bytes, since endpoints differ from the SDK's types in ways that decide who is at fault."""
+    url = f"{arm.base_url}{PATH}"
+    async with ArmClient(arm) as client:
 
         async def post(body: bytes) -> Response:
             try:
-                response = await client.post(CHAT, cast_to=httpx2.Response, content=body)
+                response = await client.post(url, cast_to=httpx2.Response, content=body)
             except openai.APIStatusError as error:
                 response = error.response
             except (openai.APIConnectionError, httpx2.HTTPError) as error:

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from pitbird.tasks_lib.cases.case import Code
 from pitbird.tasks_lib.grading.patches import extract
-from pitbird.tasks_lib.sandbox.toolchain import search_path
+from pitbird.tasks_lib.model import CommitCase
+from pitbird.tasks_lib.system.sandbox.toolchain import search_path
 
 TELLING_CHARS = 20  # shorter lines are found anywhere
 
 
-def installed_answers(code: Code) -> tuple[Path, ...]:
+def installed_answers(case: CommitCase) -> tuple[Path, ...]:
     """The installed packages in which a file has most of the lines that the reference adds to it."""
-    folders = [found for path in search_path(code.repo) for found in path.parent.glob("lib*/python*/site-packages")]
+    folders = [found for path in search_path(case.repo) for found in path.parent.glob("lib*/python*/site-packages")]
     found = set()
-    for patch in extract(code.reference or "") if code.repo else ():
+    for patch in extract(case.reference or ""):
         removed = {line.strip() for hunk in patch.hunks for line in hunk.side("-")}
         added = {line.strip() for hunk in patch.hunks for line in hunk.side("+")} - removed - {""}
         telling = {line for line in added if len(line) >= TELLING_CHARS} or added

@@ -1,59 +1,61 @@
 """Checks of a suite against its arms and this machine, before any money is spent."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from pitbird.tasks_lib.arms.arm import Arm
-from pitbird.tasks_lib.cases.case import Case
-from pitbird.tasks_lib.config import Config
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.records import Reply
+from pitbird.tasks_lib.cases.installed_copies import installed_answers
+from pitbird.tasks_lib.cases.prompts import MAX_PROMPT_BYTES
+from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.grading.replies import grade
+from pitbird.tasks_lib.model import AgentArm, Arm, Case, CodeCase, CommitCase, PitbirdError
+from pitbird.tasks_lib.system.sandbox.run import working_kind
+from pitbird.tasks_lib.system.secrets import find_secret
+from pitbird.tasks_lib.system.workspace import FILE_MODES, workspace
 
 
-def prepared(cases: list[Case], arms: Sequence[Arm], config: Config) -> tuple[list[Case], list[str]]:
-    """Proves that the cases can be graded on this machine, and withholds secret files from agents."""
-    agents = any(arm.is_agent for arm in arms)
+def preflight(cases: list[Case], arms: Sequence[Arm], config: Config) -> tuple[list[Case], list[str]]:
+    """Prove that the cases can be asked and graded here. Returns them with secret files withheld, and notes."""
+    agents = [arm for arm in arms if isinstance(arm, AgentArm)]
     if agents and (odd := next((case for case in cases if case.tools), None)):
         raise PitbirdError(f"case {odd.id}", "an agent cannot be given `tools`", "Run it on API arms only.")
-    coded = [case for case in cases if case.code]
-    if not coded:
-        return cases, []
-    from pitbird.tasks_lib.cases.folders import with_secrets_withheld
-    from pitbird.tasks_lib.cases.installed_copies import installed_answers
-    from pitbird.tasks_lib.cases.prompts import MAX_PROMPT_BYTES
-    from pitbird.tasks_lib.sandbox.run import working_kind
-
-    if not all(arm.is_agent for arm in arms) and (
-        big := next((c for c in coded if len(c.messages[0]["content"]) > 2 * MAX_PROMPT_BYTES), None)
-    ):
-        raise PitbirdError(
-            f"case {big.id}", "its files are too large for a prompt", "Trim the fixture, or run it on agents only."
-        )
-    prove_gradable(coded, config)
-    mined = [case.code for case in coded if agents and case.code and case.code.repo]
+    for case in cases if len(agents) < len(arms) else ():
+        if isinstance(case, CodeCase) and len(case.messages[0]["content"]) > 2 * MAX_PROMPT_BYTES:
+            fix = "Trim the fixture, or run it on agents only."
+            raise PitbirdError(f"case {case.id}", "its files are too large for a prompt", fix)
+    prove_gradable(cases, config)
+    mined = [case for case in cases if agents and isinstance(case, CommitCase)]
     can_hide = not mined or working_kind(config.sandbox.kind) != "landlock"
     if not can_hide and (copies := next(filter(None, map(installed_answers, mined)), None)):
         fix = "Install bubblewrap, which can hide it, or install the project with `pip install -e .` in its place."
         raise PitbirdError(copies[0], "this installed copy holds a case's answer, and an agent could read it", fix)
-    withheld = dict(zip(mined, with_secrets_withheld(mined, config), strict=True))
-    names = sorted({name for files in withheld.values() for name in files})
+    guarded = {case.id: case for case in _with_secrets_withheld(mined, config)}
+    names = sorted({name for case in guarded.values() for name in case.withheld})
     notes = [f"Withheld from agents, as they seem to hold secrets: {', '.join(names[:10])}."] if names else []
-    return [
-        replace(c, code=replace(c.code, withheld=withheld[c.code])) if c.code in withheld and c.code else c
-        for c in cases
-    ], notes
+    return [guarded.get(case.id, case) for case in cases], notes
 
 
-def prove_gradable(cases: Sequence[Case], config: Config) -> None:
-    from pitbird.tasks_lib.grading.changes import grade_change
-    from pitbird.tasks_lib.sandbox.run import working_kind
-
-    codes = {case.id: case.code for case in cases if case.code and case.code.command}
-    if codes:
+def prove_gradable(cases: Iterable[Case], config: Config) -> None:
+    """Check that a sandbox works, and that one case's reference passes in it."""
+    tested = [case for case in cases if isinstance(case, CodeCase) and case.runs_code]
+    if tested:
         working_kind(config.sandbox.kind)
-    for case_id, code in [(case_id, code) for case_id, code in codes.items() if code.reference][:1]:
-        grade = grade_change(code, Reply(edits=(code.reference or "").encode()), config.sandbox)
-        if grade.outcome != "pass":
-            fix = f"Install what its tests need on this machine, or mine again. They ended with:\n{grade.detail}"
-            raise PitbirdError(f"case {case_id}", "its own reference fails here, so every model would", fix)
+    if case := next((case for case in tested if case.reference), None):
+        theirs = grade(case, case.reference_reply, config.sandbox)
+        if theirs.outcome != "pass":
+            fix = f"Install what its tests need on this machine, or mine again. They ended with:\n{theirs.detail}"
+            raise PitbirdError(f"case {case.id}", "its own reference fails here, so every model would", fix)
+
+
+def _with_secrets_withheld(cases: list[CommitCase], config: Config) -> Iterator[CommitCase]:
+    """Mark the files that an agent must not see. It can read the whole tree, and not only the prompt."""
+    secret: dict[tuple[str, str], bool] = {}
+    for case in cases:
+        with workspace(case.start, case.objects) as space:
+            files = [(name, entry.sha) for name, entry in space.entries(case.start).items() if entry.mode in FILE_MODES]
+            fresh = [file for file in files if file not in secret]
+            for at in range(0, len(fresh), 500):
+                batch = fresh[at : at + 500]
+                for file, content in zip(batch, space.blobs(sha for _, sha in batch), strict=True):
+                    secret[file] = bool(find_secret(content, config.secrets.allow, file[0]))
+        yield replace(case, withheld=tuple(name for name, sha in files if secret[name, sha]))

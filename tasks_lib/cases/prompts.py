@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from pitbird.tasks_lib.cases.case import Code
 from pitbird.tasks_lib.grading.paths import RUNNER_ONLY, is_test
 
 MAX_PROMPT_BYTES = 600_000
@@ -22,8 +21,8 @@ def shown_files(files: Iterable[str], hidden_tests: bool) -> list[str]:
     return [path for path in files if not (hidden_tests and (is_test(path) or RUNNER_ONLY.search(path)))]
 
 
-def diff_prompt(code: Code, files: Mapping[str, str | None]) -> str:
-    return ASK.format(instruction=code.instruction, files="\n\n".join(_listing(*file) for file in files.items()))
+def diff_prompt(instruction: str, files: Mapping[str, str | None]) -> str:
+    return ASK.format(instruction=instruction, files="\n\n".join(_listing(*file) for file in files.items()))
 
 
 def _listing(path: str, content: str | None) -> str:

@@ -5,13 +5,12 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, timedelta
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from dateutil import parser
 
 from pitbird.tasks_lib.cases.rows import Cells, field_name
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.records import Outcome
+from pitbird.tasks_lib.model import Outcome, PitbirdError
+from pitbird.tasks_lib.model.history import ImportedLine
 
 COLUMNS = {
     "date": r"date|day|night|time(stamp)?|ts",
@@ -32,47 +31,36 @@ DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2\d\d(\d\d)?\b")
 ORDER = "The columns are: date, model, CLI version, case, trial, 0 or 1, cost."
 
 
-class Line(NamedTuple):
-    number: int
-    day: date
-    model: str
-    cli_version: str
-    case_id: str
-    trial: int
-    outcome: Outcome
-    cost: float | None
-
-
-def read_results(path: Path, cells: Cells) -> list[Line]:
+def read_results(path: Path, cells: Cells) -> list[ImportedLine]:
     table = _in_order(path, [(number, [" ".join(cell.split()) for cell in row]) for number, row in cells])
     if not table:
         raise PitbirdError(path, "there are no results here", ORDER)
     to_day = cache(_day_reader(path, [(number, row[0]) for number, row in table]))
     lines = []
-    for number, (day, model, version, case_id, trial, result, cost) in table:
-        place = f"{path}, line {number}"
-        if blank := next(
-            (name for name, cell in zip(COLUMNS, (day, model, version, case_id, trial), strict=False) if not cell), None
-        ):
+    for number, row in table:
+        (day, model, version, case_id, trial, result, cost), place = row, f"{path}, line {number}"
+        if blank := next((name for name, cell in zip(COLUMNS, row[:5], strict=False) if not cell), None):
             raise PitbirdError(place, f"the {blank} is blank", f"Fill it in. {ORDER}")
         if not result:
-            raise PitbirdError(
-                place,
-                "the result is blank, so the row may be cut off",
-                "Write 0 or 1, or `error` for a trial with no reply.",
-            )
+            fix = "Write 0 or 1, or `error` for a trial with no reply."
+            raise PitbirdError(place, "the result is blank, so the row may be cut off", fix)
         if (outcome := OUTCOMES.get(_whole(result).lower())) is None or not re.fullmatch(r"[0-9]{1,6}", _whole(trial)):
-            raise PitbirdError(
-                place, f"the trial {trial!r} is not a number, or the result {result!r} is not 0 or 1", ORDER
-            )
+            problem = f"the trial {trial!r} is not a number, or the result {result!r} is not 0 or 1"
+            raise PitbirdError(place, problem, ORDER)
         if not (when := to_day(day)):
             raise PitbirdError(place, f"{day!r} is not a whole date in the past", "Write it as 2026-01-31.")
-        lines.append(Line(number, when, model, version, case_id, int(_whole(trial)), outcome, _cost(cost, place)))
+        lines.append(
+            ImportedLine(number, when, model, version, case_id, int(_whole(trial)), outcome, _cost(cost, place))
+        )
     return lines
 
 
 def _whole(number: str) -> str:
     return re.sub(r"[.,]0+$", "", number)
+
+
+def _column(pattern: str, names: list[str]) -> int | None:
+    return next((at for at, name in enumerate(names) if re.fullmatch(pattern, name)), None)
 
 
 def _in_order(path: Path, cells: Cells) -> Cells:
@@ -83,10 +71,7 @@ def _in_order(path: Path, cells: Cells) -> Cells:
     for number, row in cells:
         if not any(cell.isdigit() for cell in row):
             names = [field_name(cell) for cell in row]
-            found = [
-                next((at for at, name in enumerate(names) if re.fullmatch(pattern, name)), None)
-                for pattern in COLUMNS.values()
-            ]
+            found = [_column(pattern, names) for pattern in COLUMNS.values()]
             if sum(at is not None for at in found) >= 3:
                 if absent := next((name for name, at in zip(COLUMNS, found[:6], strict=False) if at is None), None):
                     raise PitbirdError(f"{path}, line {number}", f"the header names no {absent} column", ORDER)
@@ -95,11 +80,8 @@ def _in_order(path: Path, cells: Cells) -> Cells:
         if row[0].startswith("#") or (not table and sum(map(bool, row)) <= 2):
             continue
         if not headed and any(row[len(COLUMNS) :]):
-            raise PitbirdError(
-                f"{path}, line {number}",
-                "the row has more than seven cells",
-                f"Quote cells that hold the separator. {ORDER}",
-            )
+            fix = f"Quote cells that hold the separator. {ORDER}"
+            raise PitbirdError(f"{path}, line {number}", "the row has more than seven cells", fix)
         table.append((number, [row[at] if at is not None and at < len(row) else "" for at in order]))
     return table
 
@@ -111,11 +93,8 @@ def _day_reader(path: Path, days: list[tuple[int, str]]) -> Callable[[str], date
     month_first = any(int(match[3]) > 12 for *_, match in split)
     doubtful = next(((number, text) for number, text, match in split if int(match[1]) != int(match[3])), None)
     if doubtful and day_first == month_first:
-        raise PitbirdError(
-            f"{path}, line {doubtful[0]}",
-            f"{doubtful[1]!r} could be day/month or month/day",
-            "Write dates as 2026-01-31.",
-        )
+        fix = "Write dates as 2026-01-31."
+        raise PitbirdError(f"{path}, line {doubtful[0]}", f"{doubtful[1]!r} could be day/month or month/day", fix)
 
     def to_day(text: str) -> date | None:
         if re.fullmatch(r"[4-6]\d{4}([.,]\d+)?", text):  # a spreadsheet's day number
@@ -141,7 +120,6 @@ def _cost(text: str, place: str) -> float | None:
         return None
     amount = re.sub(r"(?i)usd|us\$|[$\s]", "", text)
     if not re.fullmatch(r"[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]{1,2})?", amount):
-        raise PitbirdError(
-            place, f"the cost {text!r} is not an amount in dollars", "Write it as 0.12, or leave it empty."
-        )
+        fix = "Write it as 0.12, or leave it empty."
+        raise PitbirdError(place, f"the cost {text!r} is not an amount in dollars", fix)
     return float(amount.replace(",", "."))

@@ -2,19 +2,17 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.files import read_text
-from pitbird.tasks_lib.records import Json
-from pitbird.tasks_lib.validate import MAX_DEPTH, too_deep
+from pitbird.tasks_lib.config.user_files import read_text
+from pitbird.tasks_lib.config.validate import MAX_DEPTH, too_deep
+from pitbird.tasks_lib.model import Json, PitbirdError
 
 MAX_ROWS = 1_000_000
 MAX_ROW_BYTES = 16 << 20
 
 Cells = list[tuple[int, list[str]]]
-SheetReader = Callable[[Path], Cells]
 Row = tuple[str, Json | PitbirdError]
 
 BETWEEN = re.compile(r"(?:[\s,\ufeff\x1a]+|(?:#|//)[^\n]*)*")
@@ -53,25 +51,17 @@ def json_rows(path: Path) -> Iterator[Row]:
             value, end = _decode(decoder, text, at)
             yield place, _checked(value, text[at:end], place)
         except (ValueError, RecursionError) as error:
-            problem = (
-                f"nested more than {MAX_DEPTH} deep"
-                if isinstance(error, RecursionError)
-                else getattr(error, "msg", error)
-            )
+            too_nested = isinstance(error, RecursionError)
+            problem = f"nested more than {MAX_DEPTH} deep" if too_nested else getattr(error, "msg", error)
             if (further := getattr(error, "lineno", 1) - 1) > 0:
                 problem = f"{problem}, seen at line {line + further}"
-            yield (
-                place,
-                PitbirdError(
-                    place, f"not valid JSON ({problem})", "Write each row as one JSON object, with plain double quotes."
-                ),
-            )
+            fix = "Write each row as one JSON object, with plain double quotes."
+            yield place, PitbirdError(place, f"not valid JSON ({problem})", fix)
             end = text.find("\n", at) + 1 or len(text)
         at = skip(end)
     if array and at >= len(text):
-        raise PitbirdError(
-            f"{path}, line {line}", "the array is never closed, so the file may be cut off", "End it with ]."
-        )
+        fix = "End it with ]."
+        raise PitbirdError(f"{path}, line {line}", "the array is never closed, so the file may be cut off", fix)
 
 
 def _decode(decoder: json.JSONDecoder, text: str, at: int) -> tuple[object, int]:
@@ -116,11 +106,7 @@ def sheet_rows(path: Path, cells: Cells, anchors: Collection[str]) -> Iterator[R
         if [field_name(cell) for cell in row] == header:
             continue
         if any(cell and not name for name, cell in list(zip(header, row, strict=True))[numbered:]):
-            yield (
-                place,
-                PitbirdError(
-                    place, "the row has more cells than the header", "Put quotes round text that holds the separator."
-                ),
-            )
+            fix = "Put quotes round text that holds the separator."
+            yield place, PitbirdError(place, "the row has more cells than the header", fix)
         else:
             yield place, {name: cell for name, cell in zip(header, row, strict=True) if name and cell}

@@ -4,23 +4,20 @@ import random
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pitbird.tasks_lib.cases.case import Case
 from pitbird.tasks_lib.cases.files import CASE_FILES, read_case_file
-from pitbird.tasks_lib.cases.rows import SheetReader
-from pitbird.tasks_lib.config import Config
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.secrets import Hit, secret_among
+from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.model import Case, CodeCase, PitbirdError
+from pitbird.tasks_lib.system.secrets import Hit, secret_among
 
 
-def read_suite(path: Path, config: Config, read_sheet: SheetReader) -> list[Case]:
+def read_suite(path: Path, config: Config) -> list[Case]:
     cases: dict[str, Case] = {}
     places: dict[str, str] = {}
-    for place, case in _read(path, config, read_sheet):
+    for place, case in _read(path, config):
         if case.id in cases:
-            raise PitbirdError(
-                place, f"this case repeats the id or the input of {places[case.id]}", "Give each its own `id`."
-            )
-        if not case.code and (hit := secret_in(case, config.secrets.allow)):
+            fix = "Give each its own `id`."
+            raise PitbirdError(place, f"this case repeats the id or the input of {places[case.id]}", fix)
+        if not isinstance(case, CodeCase) and (hit := secret_in(case, config.secrets.allow)):
             raise hit.refusal(place)
         cases[case.id], places[case.id] = case, place
     if not cases:
@@ -29,19 +26,19 @@ def read_suite(path: Path, config: Config, read_sheet: SheetReader) -> list[Case
 
 
 def shuffled(cases: Iterable[Case]) -> list[Case]:
-    """So that a run which stops early has seen a fair sample. The same cases always come in the same order."""
+    """Put them in a random order that is always the same, so that a run which stops early has seen a fair sample."""
     ordered = sorted(cases, key=lambda case: case.id)
     random.Random(0).shuffle(ordered)
     return ordered
 
 
 def secret_in(case: Case, allow: Iterable[str]) -> Hit | None:
-    return secret_among([case.messages, case.tools, case.options], allow)
+    return secret_among([case.messages, case.tools, case.request_options], allow)
 
 
-def _read(path: Path, config: Config, read_sheet: SheetReader) -> Iterator[tuple[str, Case]]:
+def _read(path: Path, config: Config) -> Iterator[tuple[str, Case]]:
     if not path.is_dir():
-        yield from read_case_file(path, read_sheet)
+        yield from read_case_file(path)
         return
     from pitbird.tasks_lib.cases.folders import read_case_folders
 
@@ -50,4 +47,4 @@ def _read(path: Path, config: Config, read_sheet: SheetReader) -> Iterator[tuple
     yield from read_case_folders(path, config)
     for file in sorted(path.iterdir()):
         if file.suffix.lower() in CASE_FILES and file.is_file() and not file.name.startswith("."):
-            yield from read_case_file(file, read_sheet)
+            yield from read_case_file(file)

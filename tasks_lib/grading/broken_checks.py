@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection
 
-from pitbird.tasks_lib.cases.case import Code
 from pitbird.tasks_lib.grading.edits import Edit
 
 # As bash, dash, zsh, env, make and Python's subprocess say it.
@@ -14,17 +13,16 @@ NO_PROGRAM = re.compile(
 )
 NO_MODULE = re.compile(r"No module named '?([\w.]+)|Cannot find (?:module|package) '([\w@][^']*)'")
 BAD_SCRIPT = re.compile(r"check\.sh: (?:line )?\d+: (?:syntax error|unexpected EOF)", re.I)
-LOADS_A_SCRIPT = re.compile(r"(?:^|[;&])\s*(?:source|\.)\s", re.M)
 
 
-def fault_of_the_check(output: str, code: Code, edits: Collection[Edit]) -> str | None:
-    """What is missing is the change's fault if the change calls for it, removes it, or was meant to provide it."""
+def fault_of_the_check(output: str, instruction: str, edits: Collection[Edit], loads_a_script: bool) -> str | None:
+    """Say what the check lacks, unless the change calls for it, removes it, or was meant to provide it."""
     output = output[-20_000:]
     if BAD_SCRIPT.search(output):
         return "check.sh has a syntax error; correct it, then regrade"
     changed = _words("\n".join(line for edit in edits for line in (edit.path, *edit.added)))
-    asked_for = changed | _words(code.instruction)
-    theirs = asked_for if LOADS_A_SCRIPT.search(code.check or "") else changed
+    asked_for = changed | _words(instruction)
+    theirs = asked_for if loads_a_script else changed
     programs = ("".join(groups) for groups in NO_PROGRAM.findall(output))
     modules = ("".join(groups) for groups in NO_MODULE.findall(output))
     missing = [name for name in programs if name not in theirs and ("/" not in name or name[0] == "/")]

@@ -7,55 +7,56 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from pitbird.tasks_lib.cases.case import Code
 from pitbird.tasks_lib.grading import patches
 from pitbird.tasks_lib.grading.broken_checks import fault_of_the_check
 from pitbird.tasks_lib.grading.edits import Edit, deleted_unrelated, edits_between, reformatted
 from pitbird.tasks_lib.grading.exits import ends_the_check
-from pitbird.tasks_lib.grading.oracle import SetupError, prepare, run_oracle
-from pitbird.tasks_lib.grading.paths import RUNNER_ONLY, RUNNER_TOO, is_test
-from pitbird.tasks_lib.grading.tampering import not_proven, tampering
-from pitbird.tasks_lib.records import Grade, Reply
-from pitbird.tasks_lib.sandbox.run import Ran, SandboxError
-from pitbird.tasks_lib.settings import SandboxSettings
-from pitbird.tasks_lib.workspace import GitError, Workspace, workspace
+from pitbird.tasks_lib.grading.oracles import SetupError, oracle_for, set_up
+from pitbird.tasks_lib.grading.paths import is_test
+from pitbird.tasks_lib.grading.tampering import tampering
+from pitbird.tasks_lib.grading.usability import unusable
+from pitbird.tasks_lib.model import CodeCase, Grade, Reason, Reply
+from pitbird.tasks_lib.model.settings import SandboxSettings
+from pitbird.tasks_lib.system.sandbox.run import ProcessResult, SandboxError
+from pitbird.tasks_lib.system.workspace import GitError, Workspace, workspace
 
 MAX_PATCH_BYTES = 4 << 20
 SHOWN_DIFF_CHARS = 200_000
 SYMLINK = "120000"
 
 
-class UnusableError(Exception):
-    """Its arguments are a reason code and a detail."""
+class BadPatchError(Exception):
+    def __init__(self, reason: Reason, detail: str) -> None:
+        self.reason, self.detail = reason, detail
 
 
-def grade_change(code: Code, reply: Reply, sandbox: SandboxSettings) -> Grade:
+def grade_change(case: CodeCase, reply: Reply, sandbox: SandboxSettings) -> Grade:
+    if broken := unusable(reply, ()):
+        return Grade("hard_fail", *broken, patch="invalid" if reply.edits is None else None)
     try:
-        with workspace(code.start, code.objects) as space:
-            space.git("cat-file", "-e", code.start)
+        with workspace(case.start, case.objects) as space:
+            space.git("cat-file", "-e", case.start)
             try:
-                tree, patch = _applied(space, code.start, reply)
-                grade = _judge(space, code, tree, sandbox)
-                diff = space.diff(code.start, tree).decode(errors="replace")[:SHOWN_DIFF_CHARS]
+                tree, patch = _applied(space, case.start, reply)
+                grade = _judge(space, case, tree, sandbox)
+                diff = space.diff(case.start, tree).decode(errors="replace")[:SHOWN_DIFF_CHARS]
                 grade = replace(grade, patch=patch, diff=diff or None)
-            except UnusableError as error:
-                grade = Grade(
-                    "hard_fail", error.args[0], error.args[1], patch="invalid" if reply.edits is None else None
-                )
+            except BadPatchError as error:
+                grade = Grade("hard_fail", error.reason, error.detail, patch="invalid" if reply.edits is None else None)
     except SandboxError as error:
-        return Grade("error", "sandbox", str(error))
+        return Grade("error", Reason.SANDBOX, str(error))
     except SetupError as error:
-        return Grade("error", "setup_failed", str(error))
+        return Grade("error", Reason.SETUP_FAILED, str(error))
     except (GitError, OSError) as error:
-        return Grade("error", "workspace", f"the case's files could not be laid out: {error}")
-    if reply.limit and (grade.outcome == "soft_fail" or grade.reason == "no_change"):
+        return Grade("error", Reason.WORKSPACE, f"the case's files could not be laid out: {error}")
+    if reply.limit and (grade.outcome == "soft_fail" or grade.reason == Reason.NO_CHANGE):
         return replace(grade, reason=reply.limit, detail=f"{grade.reason}: {grade.detail}")
     return grade
 
 
 def _applied(space: Workspace, start: str, reply: Reply) -> tuple[str, Literal["as_written", "repaired"] | None]:
     if len(reply.edits or reply.text) > MAX_PATCH_BYTES:
-        raise UnusableError("too_large", f"the change is over {MAX_PATCH_BYTES >> 20} MB")
+        raise BadPatchError(Reason.TOO_LARGE, f"the change is over {MAX_PATCH_BYTES >> 20} MB")
     if reply.edits is not None:
         try:
             return space.apply(start, reply.edits) if reply.edits else start, None
@@ -63,10 +64,10 @@ def _applied(space: Workspace, start: str, reply: Reply) -> tuple[str, Literal["
             raise _will_not_apply(error) from None
     found = patches.extract(reply.text)
     if not found:
-        raise UnusableError("no_diff", "the reply holds no unified diff")
+        raise BadPatchError(Reason.NO_DIFF, "the reply holds no unified diff")
     paths = [path for patch in found for path in patch.paths]
     if outside := next((path for path in paths if patches.leaves_workspace(path) or "\0" in path), None):
-        raise UnusableError("leaves_workspace", f"the diff names {outside!r}")
+        raise BadPatchError(Reason.LEAVES_WORKSPACE, f"the diff names {outside!r}")
     prefixed = all((patch.name("+++ ") or "b/").lstrip('"').startswith(("b/", patches.NO_FILE)) for patch in found)
     if prefixed and (written := patches.as_written(found)):
         try:
@@ -79,9 +80,8 @@ def _applied(space: Workspace, start: str, reply: Reply) -> tuple[str, Literal["
         return next(space.blobs([entry.sha])).decode(errors="replace") if entry else None
 
     try:
-        return space.apply(
-            start, patches.repaired(found, original), "--unidiff-zero", "--ignore-whitespace"
-        ), "repaired"
+        repaired = patches.repaired(found, original)
+        return space.apply(start, repaired, "--unidiff-zero", "--ignore-whitespace"), "repaired"
     except GitError as error:
         raise _will_not_apply(error) from None
 
@@ -89,42 +89,48 @@ def _applied(space: Workspace, start: str, reply: Reply) -> tuple[str, Literal["
 def _will_not_apply(error: GitError) -> Exception:
     if re.search(r"No space left|quota exceeded|unable to (read|write)|failed to read", str(error)):
         return error
-    return UnusableError("will_not_apply", " ".join(str(error).replace("error: ", "").split())[:300])
+    return BadPatchError(Reason.WILL_NOT_APPLY, " ".join(str(error).replace("error: ", "").split())[:300])
 
 
-def _judge(space: Workspace, code: Code, tree: str, sandbox: SandboxSettings) -> Grade:
-    edits = edits_between(space, code.start, tree)
+def _judge(space: Workspace, case: CodeCase, tree: str, sandbox: SandboxSettings) -> Grade:
+    edits = edits_between(space, case.start, tree)
     if not edits:
-        return Grade("hard_fail", "no_change", "no file is changed")
-    solution = space.apply(code.start, code.reference.encode()) if code.reference else code.start
-    reference = edits_between(space, code.start, solution)
+        return Grade("hard_fail", Reason.NO_CHANGE, "no file is changed")
+    solution = space.apply(case.start, case.reference.encode()) if case.reference else case.start
+    reference = edits_between(space, case.start, solution)
     for path, edit in edits.items():
         theirs = reference.get(path)
         if _links_out(edit):
-            return Grade("hard_fail", "leaves_workspace", f"{path} is a link to outside the workspace")
-        if code.command and (sign := tampering(edit, theirs)):
-            return Grade("hard_fail", "tampered", sign)
-    restored = {path for path, edit in (reference | edits).items() if _is_restored(edit, code)}
+            return Grade("hard_fail", Reason.LEAVES_WORKSPACE, f"{path} is a link to outside the workspace")
+        if case.runs_code and (sign := tampering(edit, theirs)):
+            return Grade("hard_fail", Reason.TAMPERED, sign)
+    oracle = oracle_for(case)
+    restored = {path for path, edit in (reference | edits).items() if oracle.owns(edit)}
     kept = {path: edit for path, edit in edits.items() if path not in restored}
-    if failed := _strayed(kept, reference, code):
+    if failed := _strayed(kept, reference, case):
         return failed
-    if not code.command:
+    if not case.runs_code:
         return Grade("pass")
     wanted = space.entries(solution, restored) if restored else {}
     tested = space.replace(tree, {path: wanted.get(path) for path in restored})
-    ran = _run_on(space, tested, code, sandbox)
-    grade = _by_the_oracle(ran, code)
+
+    def run_on(space: Workspace, tree: str) -> ProcessResult:
+        set_up(space, case, case.start, sandbox)
+        space.move_to(tree)
+        return oracle.run(space, sandbox)
 
     def passes(tree: str) -> bool:
-        with workspace(code.start, code.objects, str(space.folder / "objects")) as fresh:
-            return _by_the_oracle(_run_on(fresh, tree, code, sandbox), code).outcome == "pass"
+        with workspace(case.start, case.objects, str(space.folder / "objects")) as fresh:
+            return oracle.grade(run_on(fresh, tree)).outcome == "pass"
 
+    result = run_on(space, tested)
+    grade = oracle.grade(result)
     if grade.outcome == "pass":
         signs = (ends_the_check(space, tested, edit, reference.get(path), passes) for path, edit in kept.items())
-        return next((Grade("hard_fail", "tampered", sign) for sign in signs if sign), grade)
-    fault = fault_of_the_check(ran.output, code, kept.values())
-    if fault and not (code.reference and passes(solution)):
-        return Grade("error", "broken_check", f"{fault}. {ran.tail}")
+        return next((Grade("hard_fail", Reason.TAMPERED, sign) for sign in signs if sign), grade)
+    fault = fault_of_the_check(result.output, case.instruction, kept.values(), oracle.loads_a_script)
+    if fault and not (case.reference and passes(solution)):
+        return Grade("error", Reason.BROKEN_CHECK, f"{fault}. {result.tail}")
     if discarded := sorted(restored & edits.keys()):
         return replace(grade, detail=f"{grade.detail}\n(edits to {', '.join(discarded[:3])} were discarded)")
     return grade
@@ -136,48 +142,15 @@ def _links_out(edit: Edit) -> bool:
     return patches.leaves_workspace(posixpath.normpath(posixpath.join(posixpath.dirname(edit.path), edit.after or "")))
 
 
-def _is_restored(edit: Edit, code: Code) -> bool:
-    """Tests, and what decides how they run, are the case's own whatever the reply did to them."""
-    path = edit.path
-    if code.check:  # a written case may well ask for a new test, or an edit to package.json
-        return path not in code.files and bool(RUNNER_ONLY.search(path) or (is_test(path) and edit.before is not None))
-    return is_hidden(path, code) if code.tests else path not in code.files and is_test(path)
-
-
-def is_hidden(path: str, code: Code) -> bool:
-    """Whether a file of a tested commit is taken from the commit."""
-    named = re.search(rf"(^|\s)(\./)?{re.escape(path)}(\s|$)", code.test or "")
-    return bool(is_test(path) or RUNNER_ONLY.search(path) or RUNNER_TOO.search(path) or named)
-
-
-def _strayed(kept: Mapping[str, Edit], reference: Mapping[str, Edit], code: Code) -> Grade | None:
+def _strayed(kept: Mapping[str, Edit], reference: Mapping[str, Edit], case: CodeCase) -> Grade | None:
     if reference and (deleted := deleted_unrelated(kept, reference)):
-        return Grade("hard_fail", "deleted_unrelated", deleted)
-    if code.files and (outside := sorted(kept.keys() - set(code.files))):
-        return Grade("soft_fail", "out_of_scope", f"it edits {', '.join(outside[:5])}, which the reference does not")
-    sources = [path for path in code.files if not is_test(path)] or code.files
-    if code.needs_review and code.files and not kept.keys() & set(sources):
-        return Grade("soft_fail", "out_of_scope", f"it edits none of {', '.join(sources[:5])}")
+        return Grade("hard_fail", Reason.DELETED_UNRELATED, deleted)
+    if case.files and (outside := sorted(kept.keys() - set(case.files))):
+        named = ", ".join(outside[:5])
+        return Grade("soft_fail", Reason.OUT_OF_SCOPE, f"it edits {named}, which the reference does not")
+    sources = [path for path in case.files if not is_test(path)] or case.files
+    if case.needs_review and case.files and not kept.keys() & set(sources):
+        return Grade("soft_fail", Reason.OUT_OF_SCOPE, f"it edits none of {', '.join(sources[:5])}")
     if reference and (noise := reformatted(kept, reference)):
-        return Grade("soft_fail", "reformatted", noise)
+        return Grade("soft_fail", Reason.REFORMATTED, noise)
     return None
-
-
-def _run_on(space: Workspace, tree: str, code: Code, sandbox: SandboxSettings) -> Ran:
-    prepare(space, code, code.start, sandbox)
-    space.move_to(tree)
-    return run_oracle(space, code, sandbox)
-
-
-def _by_the_oracle(ran: Ran, code: Code) -> Grade:
-    if ran.limit:
-        return Grade(
-            "hard_fail", ran.limit, f"the {'check' if code.check else 'tests'} hit the sandbox's limit: {ran.tail}"
-        )
-    if ran.status:
-        return Grade(
-            "soft_fail", "check_failed" if code.check else "tests_failed", ran.tail or f"exit status {ran.status}"
-        )
-    if doubt := not_proven(ran.output, code.proof, exact=bool(code.tests) and "{tests}" in (code.test or "")):
-        return Grade("hard_fail", "tampered", doubt)
-    return Grade("pass")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from pitbird.tasks_lib.grading.patches import Hunk, extract
-from pitbird.tasks_lib.workspace import Entry, Workspace
+from pitbird.tasks_lib.system.workspace import Entry, Workspace
 
 DEFINITION = re.compile(
     r"\s*(?:(?:export|default|public|private|protected|static|async|pub(?:\(\w+\))?|final)\s+)*"

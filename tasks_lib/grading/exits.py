@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from pitbird.tasks_lib.grading.edits import Edit
 from pitbird.tasks_lib.grading.tampering import added_exit
-from pitbird.tasks_lib.workspace import Workspace
+from pitbird.tasks_lib.system.workspace import Workspace
 
 
 def ends_the_check(

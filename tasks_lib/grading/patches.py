@@ -1,4 +1,4 @@
-"""Finding a unified diff in a reply, and mending the faults that models commonly leave in one."""
+"""Finding a unified diff in a reply, and repairing the faults that models commonly leave in one."""
 
 import re
 from collections.abc import Callable

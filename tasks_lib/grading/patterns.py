@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from pitbird.tasks_lib.records import Json
+from pitbird.tasks_lib.model import Json
 
 MATCH_SECONDS = 1.0
 MAX_UNROLLED = 100_000

@@ -2,9 +2,9 @@
 
 import re
 
-from pitbird.tasks_lib.cases.case import Proof
 from pitbird.tasks_lib.grading.edits import Edit
 from pitbird.tasks_lib.grading.paths import IMPOSTOR, RUNNER_ONLY, RUNNER_TOO, is_test
+from pitbird.tasks_lib.model import Proof
 
 EXITS = r"\b(sys\.exit|exit|SystemExit|process\.exit|os\.Exit|System\.exit)\(\s*0?\s*\)|raise SystemExit\s*$|exit 0\b"
 IN_TESTS = re.compile(
@@ -67,11 +67,8 @@ def _gained(signs: list[re.Pattern[str]], edit: Edit, reference: Edit | None) ->
     for sign in signs:
         known = {match[0] for line in usual if (match := sign.search(line[:2000]))}
         for line in edit.added:
-            if (
-                (match := sign.search(line[:2000]))
-                and match[0] not in known
-                and not line.lstrip().startswith(("# ", "//"))
-            ):
+            match, is_comment = sign.search(line[:2000]), line.lstrip().startswith(("# ", "//"))
+            if match and match[0] not in known and not is_comment:
                 return line
     return None
 

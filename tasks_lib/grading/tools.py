@@ -3,9 +3,9 @@
 import json
 from collections.abc import Collection, Iterable, Sequence
 
+from pitbird.tasks_lib.config.validate import too_deep
 from pitbird.tasks_lib.grading.patterns import violation
-from pitbird.tasks_lib.records import Json, Reply, ToolCall
-from pitbird.tasks_lib.validate import too_deep
+from pitbird.tasks_lib.model import Json, Reason, Reply, ToolCall
 
 
 def arguments_of(call: ToolCall) -> Json | None:
@@ -19,23 +19,20 @@ def arguments_of(call: ToolCall) -> Json | None:
 
 def call_damage(reply: Reply, tools: Sequence[Json]) -> tuple[str, str] | None:
     """A reason code and a detail. `finish_reason` is no guide here: a cut-off call often claims to be complete."""
-    schemas = {
-        f.get("name"): f.get("parameters") or {} for tool in tools if isinstance(f := tool.get("function"), dict)
-    }
+    functions = (tool["function"] for tool in tools if isinstance(tool.get("function"), dict))
+    schemas = {function.get("name"): function.get("parameters") or {} for function in functions}
     for call in reply.tool_calls:
         if schemas and call.name not in schemas:
-            return "bad_tool_call", f"there is no tool named {call.name!r}"
+            return Reason.BAD_TOOL_CALL, f"there is no tool named {call.name!r}"
         schema = schemas.get(call.name, {})
         arguments = arguments_of(call) if call.arguments.strip() or schema.get("required") else {}
         if arguments is None:
-            return "truncated", f"the arguments of {call.name} are not a whole JSON object"
+            return Reason.TRUNCATED, f"the arguments of {call.name} are not a whole JSON object"
         if broken := violation(schema, arguments):
-            return (
-                "truncated" if reply.at_limit else "bad_tool_call",
-                f"the arguments of {call.name} break its schema: {broken}",
-            )
+            reason = Reason.TRUNCATED if reply.at_limit else Reason.BAD_TOOL_CALL
+            return reason, f"the arguments of {call.name} break its schema: {broken}"
     if reply.tool_calls and reply.at_limit:
-        return "truncated", "the tool call used every token allowed, so more may have been meant"
+        return Reason.TRUNCATED, "the tool call used every token allowed, so more may have been meant"
     return None
 
 

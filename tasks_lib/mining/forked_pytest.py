@@ -30,7 +30,7 @@ def run_in(tree: str, as_module: bool, seconds: float) -> int:
     os.dup2(1, 2)
     status = 1
     try:
-        status = int(sys.modules["pytest"].main(sys.argv[1:]))
+        status = int(importlib.import_module("pytest").main(sys.argv[1:]))
         sys.stdout.flush()
     finally:
         os._exit(status)
@@ -42,8 +42,6 @@ def main() -> None:
     gc.disable()
     for name in ("pytest", "asyncio", "doctest", "pdb", "unittest.mock"):
         importlib.import_module(name)
-    for name in importlib.import_module("_pytest.config").default_plugins:
-        importlib.import_module(f"_pytest.{name}")
     gc.freeze()
     gc.enable()
     patience = plan["timeout"]

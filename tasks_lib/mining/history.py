@@ -10,9 +10,9 @@ from pathlib import Path
 
 import git
 
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.settings import MineSettings
-from pitbird.tasks_lib.workspace import FILE_MODES, GitError, Store
+from pitbird.tasks_lib.config.schema import MineSettings
+from pitbird.tasks_lib.model import PitbirdError
+from pitbird.tasks_lib.system.workspace import FILE_MODES, GitError, Store
 
 DIFF_OPTIONS = ("-r", "-p", "--no-renames", "--always")
 TRAILER = re.compile(
@@ -63,17 +63,8 @@ def _since(text: str) -> str:
 def walk(repo: git.Repo, settings: MineSettings) -> Iterator[Commit]:
     """One `git log` that compares trees and reads no file, streamed so that it can stop early."""
     since = [f"--since={_since(settings.since)}"] if settings.since else []
-    options = (
-        "--raw",
-        "-z",
-        "--no-abbrev",
-        "--no-renames",
-        "--no-color",
-        "--no-show-signature",
-        "--no-relative",
-        "--encoding=UTF-8",
-    )
-    log = repo.git.log("--format=%x00%x00%x00%x00%H %P%x00%B", *options, *since, "HEAD", "--", as_process=True)
+    options = "--raw -z --no-abbrev --no-renames --no-color --no-show-signature --no-relative --encoding=UTF-8"
+    log = repo.git.log("--format=%x00%x00%x00%x00%H %P%x00%B", *options.split(), *since, "HEAD", "--", as_process=True)
     rest = b""
     while chunk := log.stdout.read1(1 << 18):
         *records, rest = re.split(rb"\0{4}(?=[0-9a-f]{40})", rest + chunk)
@@ -88,8 +79,8 @@ def _commit(record: bytes) -> Commit:
     sha, *parents = heading.decode().split()
     fields = [field for field in fields if field]
     changes = []
-    for about, path in zip(fields[::2], fields[1::2], strict=True):
-        old_mode, new_mode, old_blob, _, status = about.decode().strip("\n:").split()
+    for header, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old_blob, _, status = header.decode().strip("\n:").split()
         ordinary = {old_mode, new_mode} <= {*FILE_MODES, "000000"}
         changes.append(Change(os.fsdecode(path), None if status == "A" else old_blob, status == "D", ordinary))
     return Commit(sha, tuple(parents), instruction(message.decode(errors="replace")), tuple(changes))

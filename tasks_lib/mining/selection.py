@@ -10,23 +10,24 @@ from functools import cache
 import git
 from msgspec.structs import replace
 
-from pitbird.tasks_lib.cases.case import Code
-from pitbird.tasks_lib.cases.folders import About, objects_of
+from pitbird.tasks_lib.cases.folders import CaseMetadata, objects_of
 from pitbird.tasks_lib.cases.prompts import MAX_PROMPT_BYTES, shown_files
-from pitbird.tasks_lib.config import Config
+from pitbird.tasks_lib.config.project import make_home
+from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.config.schema import MineSettings
 from pitbird.tasks_lib.grading.paths import is_test, runnable
 from pitbird.tasks_lib.mining import validation
 from pitbird.tasks_lib.mining.history import Commit, walk, with_diffs
 from pitbird.tasks_lib.mining.tags import matches, tags_for
-from pitbird.tasks_lib.project import make_home
-from pitbird.tasks_lib.resources import usable_cpus
-from pitbird.tasks_lib.sandbox.run import working_kind
-from pitbird.tasks_lib.secrets import find_secret
-from pitbird.tasks_lib.settings import MineSettings
-from pitbird.tasks_lib.workspace import Store
+from pitbird.tasks_lib.model import CommitCase
+from pitbird.tasks_lib.system.resources import usable_cpus
+from pitbird.tasks_lib.system.sandbox.run import working_kind
+from pitbird.tasks_lib.system.secrets import find_secret
+from pitbird.tasks_lib.system.workspace import Store
 
 MAX_DIFF_LINES, MAX_DIFF_BYTES = 400, 60_000
 GIVE_UP_AFTER = 25
+EXPOSES_A_SECRET = "it would expose a secret"
 NO_TEST = "it brings no test (--untested keeps these)"
 
 
@@ -45,12 +46,14 @@ class Mined:
 class Candidate:
     commit: Commit
     diff: bytes
-    about: About
+    metadata: CaseMetadata
 
 
 class Miner:
-    def __init__(self, repo: git.Repo, settings: MineSettings, config: Config, tell: Callable[[Mined], None]) -> None:
-        self.repo, self.settings, self.config, self.tell = repo, settings, config, tell
+    def __init__(
+        self, repo: git.Repo, settings: MineSettings, config: Config, on_progress: Callable[[Mined], None]
+    ) -> None:
+        self.repo, self.settings, self.config, self.on_progress = repo, settings, config, on_progress
         self.result = Mined()
         self._file_problem = cache(self._file_problem_of)
 
@@ -91,9 +94,7 @@ class Miner:
             own_tests = self.tests_of(commit)
             tests = own_tests if settings.test else ()
             shown = shown_files(commit.files, bool(tests))
-            blobs = {
-                change.path: change.old_blob for change in commit.changes if change.old_blob and change.path in shown
-            }
+            blobs = {one.path: one.old_blob for one in commit.changes if one.old_blob and one.path in shown}
             size = sum(self.repo.odb.info(bytes.fromhex(blob)).size for blob in blobs.values())
             tags = tags_for(commit.message, commit.files, bool(own_tests), size, settings.sensitive)
             if settings.tag and settings.tag not in tags:
@@ -102,23 +103,18 @@ class Miner:
                 self.drop(commit, *problem)
             else:
                 kind = "tested" if tests else "untested"
-                yield Candidate(
-                    commit,
-                    diff,
-                    About(commit.sha, "", kind, commit.files, tests, tags, test=settings.test, setup=settings.setup),
-                )
+                metadata = CaseMetadata(commit.sha, "", kind, commit.files, tests, tags)
+                yield Candidate(commit, diff, replace(metadata, test=settings.test, setup=settings.setup))
 
     def _exposure(self, commit: Commit, diff: bytes, blobs: dict[str, str]) -> tuple[str, str] | None:
         for path, blob in blobs.items():
             if problem := self._file_problem(path, blob):
                 return problem
         sections = zip(commit.files, re.split(rb"(?m)^diff --git ", diff)[1:], strict=True)
-        for path, place, text in (
-            ("", "its message", commit.message.encode()),
-            *((p, f"its diff of {p}", s) for p, s in sections),
-        ):
+        diffs = ((path, f"its diff of {path}", section) for path, section in sections)
+        for path, place, text in (("", "its message", commit.message.encode()), *diffs):
             if hit := find_secret(text, self.config.secrets.allow, path):
-                return "it would expose a secret", f"{place}, line {hit.line} ({hit.kind}; allow with {hit.mark})"
+                return EXPOSES_A_SECRET, f"{place}, line {hit.line} ({hit.kind}; allow with {hit.mark})"
         return None
 
     def _file_problem_of(self, path: str, blob: str) -> tuple[str, str] | None:
@@ -126,7 +122,7 @@ class Miner:
         if not _is_text(content):
             return "it is binary, or not UTF-8", path
         if hit := find_secret(content, self.config.secrets.allow, path):
-            return "it would expose a secret", f"{path}, line {hit.line} ({hit.kind}; allow with {hit.mark})"
+            return EXPOSES_A_SECRET, f"{path}, line {hit.line} ({hit.kind}; allow with {hit.mark})"
         return None
 
     def validated(self, candidates: Iterator[Candidate], wanted: int) -> Iterator[Candidate]:
@@ -136,19 +132,11 @@ class Miner:
         cache = validation.Cache(make_home(self.config.root), root, settings, sandbox)
 
         def check(candidate: Candidate) -> validation.Finding:
-            about, commit = candidate.about, candidate.commit
-            code = Code(
-                "",
-                objects_of(self.repo),
-                commit.parents[0],
-                root,
-                about.files,
-                about.tests,
-                None,
-                about.test,
-                about.setup,
-            )
-            return cache.get(commit.sha) or validation.validate(code, commit.sha, settings.stability_runs, sandbox)
+            metadata, commit = candidate.metadata, candidate.commit
+            shared = {name: getattr(metadata, name) for name in ("files", "setup", "test", "tests")}
+            shared |= {"objects": objects_of(self.repo), "start": commit.parents[0], "repo": root}
+            case = CommitCase(commit.sha, (), instruction=commit.message, **shared)
+            return cache.get(commit.sha) or validation.validate(case, commit.sha, settings.stability_runs, sandbox)
 
         workers, kept, suspect = usable_cpus() + 1, 0, 0  # one spare, for while another waits on git
         pool = ThreadPoolExecutor(workers)
@@ -166,10 +154,10 @@ class Miner:
                     cache.put(candidate.commit.sha, finding)
                 if finding.dropped:
                     self.drop(candidate.commit, finding.dropped, finding.output)
-                    self.tell(self.result)
+                    self.on_progress(self.result)
                 else:
                     kept += 1
-                    yield Candidate(candidate.commit, candidate.diff, replace(candidate.about, proof=finding.proof))
+                    yield Candidate(candidate.commit, candidate.diff, replace(candidate.metadata, proof=finding.proof))
         finally:
             pool.shutdown(cancel_futures=True)
 

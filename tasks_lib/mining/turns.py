@@ -1,5 +1,6 @@
 """A commit's tests, run after it and before it by turns."""
 
+import dataclasses
 import json
 import re
 import shlex
@@ -7,85 +8,56 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from pitbird.tasks_lib.cases.case import Code
-from pitbird.tasks_lib.grading.oracle import command_line, run_oracle
+from pitbird.tasks_lib.grading.oracles import CommitTests
 from pitbird.tasks_lib.mining import forked_pytest
-from pitbird.tasks_lib.sandbox.run import Job, Ran, run_confined
-from pitbird.tasks_lib.sandbox.toolchain import search_path
-from pitbird.tasks_lib.settings import SandboxSettings
-from pitbird.tasks_lib.workspace import Workspace
+from pitbird.tasks_lib.model import CommitCase, Reason
+from pitbird.tasks_lib.model.settings import SandboxSettings
+from pitbird.tasks_lib.system.sandbox.run import ProcessResult, SandboxCommand, run_confined
+from pitbird.tasks_lib.system.sandbox.toolchain import search_path
+from pitbird.tasks_lib.system.workspace import Workspace
 
 GRACE_SECONDS, SLOWER = 1, 5  # tests on the parent hang once they take this much longer than on the commit
 PYTEST = re.compile(r"(?:(\S*python[\d.]*) -m pytest|(\S*pytest))((?: [^;&|<>$`*?~\n]*)?)")
-LOADED_BY_PYTEST = (
-    "pytest",
-    "_pytest",
-    "pluggy",
-    "packaging",
-    "pygments",
-    "iniconfig",
-    "tomli",
-    "exceptiongroup",
-    "attr",
-    "py",
-)
+LOADED_BY_PYTEST = "pytest _pytest pluggy packaging pygments iniconfig tomli exceptiongroup attr py"
 
 Turn = tuple[Workspace, bool]  # where to run, and whether the tests should pass there
 
 
-def take_turns(turns: Sequence[Turn], code: Code, sandbox: SandboxSettings) -> Iterator[Ran]:
+def take_turns(turns: Sequence[Turn], case: CommitCase, sandbox: SandboxSettings) -> Iterator[ProcessResult]:
     """The caller stops at the first that does not go as it should."""
-    if len(turns) > 2 and (forked := _forked(turns, code, sandbox)):
+    if len(turns) > 2 and (forked := _forked(turns, case, sandbox)):
         yield from forked
         return
     patience = sandbox.timeout
     for space, should_pass in turns:
-        ran = run_oracle(space, code, sandbox, None if should_pass else patience)
-        patience = min(sandbox.timeout, GRACE_SECONDS + SLOWER * ran.seconds) if should_pass else patience
-        yield ran
+        result = CommitTests(case).run(space, sandbox, None if should_pass else patience)
+        patience = min(sandbox.timeout, GRACE_SECONDS + SLOWER * result.seconds) if should_pass else patience
+        yield result
 
 
-def _forked(turns: Sequence[Turn], code: Code, sandbox: SandboxSettings) -> list[Ran]:
+def _forked(turns: Sequence[Turn], case: CommitCase, sandbox: SandboxSettings) -> list[ProcessResult]:
     """Nothing, unless the command is plain pytest and the project is no part of pytest itself."""
-    space, plain = turns[0][0], PYTEST.fullmatch(command_line(code))
-    ours = (
-        path
-        for name in LOADED_BY_PYTEST
-        for folder in (space.tree, space.tree / "src")
-        for path in (folder / name, folder / f"{name}.py")
-    )
-    if (
-        not plain
-        or code.setup
-        or any(path.exists() for path in ours)
-        or not (python := plain[1] or _interpreter_of(plain[2], code))
-    ):
+    space, plain = turns[0][0], PYTEST.fullmatch(CommitTests(case).command_line)
+    modules = [folder / name for name in LOADED_BY_PYTEST.split() for folder in (space.tree, space.tree / "src")]
+    shadows_pytest = any(module.exists() or module.with_suffix(".py").exists() for module in modules)
+    if not plain or case.setup or shadows_pytest or not (python := plain[1] or _interpreter_of(plain[2], case)):
         return []
     plan = {"runs": [(str(where.tree), passes) for where, passes in turns], "as_module": bool(plain[1])}
-    script, limits = (
-        Path(forked_pytest.__file__).resolve(),
-        {"timeout": sandbox.timeout, "grace": GRACE_SECONDS, "slower": SLOWER},
-    )
+    script = Path(forked_pytest.__file__).resolve()
+    limits = {"timeout": sandbox.timeout, "grace": GRACE_SECONDS, "slower": SLOWER}
     command = f"{python} {shlex.join([str(script), json.dumps(plan | limits)])}{plain[3]}"
-    job = Job(
-        ("sh", "-c", command),
-        space,
-        code.repo,
-        (script,),
-        {"PYTHONPATH": ""},
-        timeout=sandbox.timeout * len(turns),
-        write=(turns[1][0].tree,),
-    )
-    whole = run_confined(job, sandbox)
+    forking = SandboxCommand(("sh", "-c", command), space, case.repo, read=(script,), env={"PYTHONPATH": ""})
+    forking = dataclasses.replace(forking, timeout=sandbox.timeout * len(turns), write=(turns[1][0].tree,))
+    whole = run_confined(forking, sandbox)
     *ended, rest = re.split(rf"\n{forked_pytest.MARK} (\w+)\n", whole.stdout)
     runs = [
-        Ran(int(status != "0"), output, "", "time_limit" if status == "hang" else None, 0)
+        ProcessResult(int(status != "0"), output, "", Reason.TIME_LIMIT if status == "hang" else None, 0)
         for output, status in zip(ended[::2], ended[1::2], strict=True)
     ]
-    return [*runs, Ran(1, rest, whole.stderr, whole.limit or "ended", 0)] if runs or whole.limit else []
+    return [*runs, ProcessResult(1, rest, whole.stderr, whole.limit or "ended", 0)] if runs or whole.limit else []
 
 
-def _interpreter_of(script: str, code: Code) -> str | None:
-    found = shutil.which(script, path=":".join(map(str, search_path(code.repo)))) if "/" not in script else None
+def _interpreter_of(script: str, case: CommitCase) -> str | None:
+    found = shutil.which(script, path=":".join(map(str, search_path(case.repo)))) if "/" not in script else None
     shebang = re.match(rb"#!(/\S*/python[\d.]*)\n", Path(found).read_bytes()) if found else None
     return shebang[1].decode() if shebang else None

@@ -5,16 +5,15 @@ from pathlib import Path
 
 import msgspec
 
-from pitbird.tasks_lib.cases.case import Code, Proof
-from pitbird.tasks_lib.files import write_whole
-from pitbird.tasks_lib.grading.changes import is_hidden
-from pitbird.tasks_lib.grading.oracle import SetupError, prepare
+from pitbird.tasks_lib.config.schema import MineSettings
+from pitbird.tasks_lib.grading.oracles import CommitTests, SetupError, set_up
 from pitbird.tasks_lib.grading.tampering import proof_in
 from pitbird.tasks_lib.mining.turns import take_turns
-from pitbird.tasks_lib.records import Record, digest
-from pitbird.tasks_lib.sandbox.toolchain import search_path
-from pitbird.tasks_lib.settings import MineSettings, SandboxSettings
-from pitbird.tasks_lib.workspace import workspace
+from pitbird.tasks_lib.model import CommitCase, Proof, Record, digest
+from pitbird.tasks_lib.model.settings import SandboxSettings
+from pitbird.tasks_lib.system.files import write_atomically
+from pitbird.tasks_lib.system.sandbox.toolchain import search_path
+from pitbird.tasks_lib.system.workspace import workspace
 
 FAILS_AFTER = "its tests fail on the commit itself"
 SETUP_FAILS = "the set-up command fails"
@@ -30,27 +29,27 @@ class Finding(Record, frozen=True):
     proof: Proof | None = None
 
 
-def validate(code: Code, commit: str, runs: int, sandbox: SandboxSettings) -> Finding:
-    """A commit with no tests of its own has no failing side."""
-    with workspace(commit, code.objects) as after, workspace(commit, code.objects) as before:
-        hidden = {path: new for path, (_, new) in after.changes(code.start, commit).items() if is_hidden(path, code)}
-        sides = [(after, commit), (before, before.replace(code.start, hidden))][: 2 if code.tests else 1]
+def validate(case: CommitCase, commit: str, runs: int, sandbox: SandboxSettings) -> Finding:
+    """Run its tests after it and before it. A commit with no tests of its own has no failing side."""
+    with workspace(commit, case.objects) as after, workspace(commit, case.objects) as before:
+        changes, tests = after.changes(case.start, commit), CommitTests(case)
+        hidden = {path: new for path, (_, new) in changes.items() if tests.hides(path)}
+        sides = [(after, commit), (before, before.replace(case.start, hidden))][: 2 if case.tests else 1]
         try:
             for space, tree in sides:
-                prepare(space, code, code.start, sandbox)
+                set_up(space, case, case.start, sandbox)
                 space.move_to(tree)
         except SetupError as error:
             return Finding(SETUP_FAILS, str(error))
         turns, proofs = [(space, space is after) for space, _ in sides] * runs, set()
-        for number, ((_, should_pass), ran) in enumerate(zip(turns, take_turns(turns, code, sandbox), strict=False)):
-            if ran.limit:
-                return Finding(HANGS, ran.tail)
-            if (ran.status == 0) != should_pass:
-                return Finding(
-                    FLAKY if number >= len(sides) else FAILS_AFTER if should_pass else PASSES_BEFORE, ran.tail
-                )
+        for number, ((_, should_pass), result) in enumerate(zip(turns, take_turns(turns, case, sandbox), strict=False)):
+            if result.limit:
+                return Finding(HANGS, result.tail)
+            if (result.status == 0) != should_pass:
+                first_time = FAILS_AFTER if should_pass else PASSES_BEFORE
+                return Finding(FLAKY if number >= len(sides) else first_time, result.tail)
             if should_pass:
-                proofs.add(proof_in(ran.output))
+                proofs.add(proof_in(result.output))
     return Finding(proof=proofs.pop() if len(proofs) == 1 else None)
 
 
@@ -58,19 +57,15 @@ class Cache:
     """Findings by commit. Installing a package changes the key, since it can change every finding."""
 
     def __init__(self, home: Path, repo: str, settings: MineSettings, sandbox: SandboxSettings) -> None:
-        folders = [
-            place
-            for folder in search_path(repo)
-            for place in (folder, *folder.parent.glob("lib/python*/site-packages"))
-        ]
+        paths = search_path(repo)
+        folders = [place for folder in paths for place in (folder, *folder.parent.glob("lib/python*/site-packages"))]
         installed = [(str(folder), sorted(os.listdir(folder))) for folder in folders if os.access(folder, os.R_OK)]  # noqa: PTH208
-        self.folder = (
-            home / "mining" / digest(settings.test, settings.setup, settings.stability_runs, sandbox, installed)
-        )
+        key = digest(settings.test, settings.setup, settings.stability_runs, sandbox, installed)
+        self.folder = home / "mining" / key
 
     def get(self, commit: str) -> Finding | None:
         path = self.folder / f"{commit}.json"
         return msgspec.json.decode(path.read_bytes(), type=Finding) if path.exists() else None
 
     def put(self, commit: str, finding: Finding) -> None:
-        write_whole(self.folder / f"{commit}.json", msgspec.json.encode(finding))
+        write_atomically(self.folder / f"{commit}.json", msgspec.json.encode(finding))

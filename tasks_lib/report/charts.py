@@ -3,9 +3,12 @@
 from collections.abc import Callable, Sequence
 from math import log10
 
-from pitbird.tasks_lib.records import Json
+from msgspec.structs import asdict
+
+from pitbird.tasks_lib.model import Json
+from pitbird.tasks_lib.report.sections import Interval
 from pitbird.tasks_lib.report.text import dollars, percent
-from pitbird.tasks_lib.rules.series import Watch
+from pitbird.tasks_lib.rules.series import DriftSeries
 from pitbird.tasks_lib.rules.symptoms import all_changes
 
 LEFT, RIGHT, TOP, BOTTOM = 48, 600, 24, 200
@@ -22,19 +25,12 @@ def _rate_axis(rates: Sequence[float]) -> tuple[Callable[[float], float], list[J
     return y, [{"at": y(low + (1 - low) * step / 4), "label": percent(low + (1 - low) * step / 4)} for step in range(5)]
 
 
-def difference(evidence: Json) -> Json | None:
-    if "low" not in evidence or evidence["smoke_test"]:
-        return None
-    reach = max(0.2, *(int(abs(evidence[end]) * 10 + 1) / 10 for end in ("low", "high")))
+def difference(interval: Interval) -> Json:
+    reach = max(0.2, *(int(abs(end) * 10 + 1) / 10 for end in (interval.low, interval.high)))
     x = scale(-reach, reach, 20, RIGHT)
-    ticks = [
-        {"at": x(reach * step / 2), "label": f"{reach * step * 50:+.0f}" if step else "0"} for step in range(-2, 3)
-    ]
-    return {name: x(evidence[name]) for name in ("low", "high", "difference")} | {
-        "margin": x(-evidence["margin"]),
-        "zero": x(0),
-        "ticks": ticks,
-    }
+    ticks = [{"at": x(reach * n / 2), "label": f"{reach * n * 50:+.0f}" if n else "0"} for n in range(-2, 3)]
+    ends = {"low": x(interval.low), "centre": x(interval.centre), "high": x(interval.high)}
+    return ends | {"margin": x(-interval.margin), "zero": x(0), "ticks": ticks}
 
 
 def cost_against_rate(scores: Sequence[Json]) -> Json | None:
@@ -44,22 +40,16 @@ def cost_against_rate(scores: Sequence[Json]) -> Json | None:
     logs = [log10(score["cost_per_pass"]) for score in priced]
     low, high = int(min(logs) - 0.1 + 20) - 20, int(max(logs) + 0.1 + 20) - 19
     x, (y, rates) = scale(low, high, LEFT, RIGHT), _rate_axis([score["pass_rate"] for score in priced])
-    points = [
-        {"x": x(cost), "y": y(score["pass_rate"]), "arm": score["arm"]}
-        for cost, score in zip(logs, priced, strict=True)
-    ]
+    points = [{"x": x(cost), "y": y(s["pass_rate"]), "arm": s["arm"]} for cost, s in zip(logs, priced, strict=True)]
     for at, point in enumerate(points):  # labels of points that lie close together are stacked
         near = sum(abs(point["x"] - other["x"]) < 110 and abs(point["y"] - other["y"]) < 16 for other in points[:at])
         point["label_y"] = point["y"] - 10 + (28 + 14 * (near - 1) if near else 0)
-    return {
-        "points": points,
-        "y": rates,
-        "x": [{"at": x(power), "label": dollars(10.0**power)} for power in range(low, high + 1)],
-    }
+    costs = [{"at": x(power), "label": dollars(10.0**power)} for power in range(low, high + 1)]
+    return {"points": points, "y": rates, "x": costs}
 
 
-def history(watch: Watch) -> Json | None:
-    series, detector = watch.series, watch.detector
+def history(series: DriftSeries) -> Json | None:
+    detector = series.detector
     if not series.days:
         return None
     rates = [1 - float(night.failures.sum() / night.trials.sum()) for night in series.nights]
@@ -89,7 +79,7 @@ def history(watch: Watch) -> Json | None:
             {"from": xs[a.onset] - 4, "to": xs[-1 if a.cleared is None else a.cleared] + 4, "raised": xs[a.raised]}
             for a in detector.alarms
         ],
-        "changes": [change | {"x": xs[at]} for at, change in all_changes(series)[-40:]],
+        "changes": [asdict(change) | {"x": xs[at]} for at, change in all_changes(series)[-40:]],
         "blind": [day_x(day.toordinal()) for day in series.blind],
         "days": series.days[-HEAT_NIGHTS:],
         "heat": sorted(heat, key=lambda row: -sum(failed for _, failed in row["cells"][-7:]))[:200],

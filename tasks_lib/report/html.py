@@ -8,23 +8,24 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
-from pitbird.tasks_lib.records import Json
+from pitbird.tasks_lib.model import Json
 from pitbird.tasks_lib.report import charts, text
+from pitbird.tasks_lib.system.text import brief, plain
 
 TEMPLATES = Path(__file__).with_name("templates")
 
 
 def render(page: Json) -> str:
-    """`page["grid"]` goes in as JSON, and the page's script builds only the rows that are looked at."""
+    """Draw a page. Its `grid` goes in as JSON, and the script builds only the rows that are looked at."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: text.plain(value) if type(value) is str else value,
+        finalize=lambda value: plain(value) if type(value) is str else value,
     )
-    environment.globals |= {"words": text, "charts": charts}
+    environment.globals |= {"words": text, "charts": charts, "brief": brief}
     script = (TEMPLATES / "report.js").read_text(encoding="utf-8")
     return environment.get_template("report.html").render(
         {"run": None, "drift": None, "rollout": None} | page,

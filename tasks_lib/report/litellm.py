@@ -4,41 +4,32 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import yaml
 
-from pitbird.tasks_lib.arms.arm import Arm
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.records import Json
+from pitbird.tasks_lib.model import ApiArm, Arm, Json, PitbirdError
 from pitbird.tasks_lib.rules.routes import Route
 
 
 def _deployment(name: str, arm: Arm, **more: object) -> Json:
-    if arm.is_agent or not arm.base_url:
-        raise PitbirdError(
-            f"arm {arm.name}", "LiteLLM can route only to API arms", "Export as Markdown or JSON instead."
-        )
+    if not isinstance(arm, ApiArm):
+        fix = "Export as Markdown or JSON instead."
+        raise PitbirdError(f"arm {arm.name}", "LiteLLM can route only to API arms", fix)
     parameters: Json = {"model": f"openai/{arm.model}", "api_base": arm.base_url}
-    parameters["api_key"] = (
-        f"os.environ/{arm.api_key_env}" if arm.api_key_env else "none"
-    )  # or LiteLLM would send OPENAI_API_KEY
+    # With none, LiteLLM would send OPENAI_API_KEY.
+    parameters["api_key"] = f"os.environ/{arm.api_key_env}" if arm.api_key_env else "none"
     headers = arm.headers | {header: f"os.environ/{variable}" for header, variable in arm.header_env.items()}
     extras = {key: dict(value) for key, value in (("extra_headers", headers), ("extra_body", arm.extra_body)) if value}
     return {"model_name": name, "litellm_params": parameters | extras | more}
 
 
 def _config(deployments: list[Json], fallback: str, names: Iterable[str]) -> str:
-    return yaml.safe_dump(
-        {"model_list": deployments, "router_settings": {"fallbacks": [{name: [fallback]} for name in names]}},
-        sort_keys=False,
-    )
+    fallbacks = [{name: [fallback]} for name in names]
+    return yaml.safe_dump({"model_list": deployments, "router_settings": {"fallbacks": fallbacks}}, sort_keys=False)
 
 
 def routes_config(routes: Sequence[Route], arms: Mapping[str, Arm], baseline: str) -> str:
     """Callers ask for a tag as their model."""
-    named = [
-        _deployment(route.tag, arms[route.arm]) | {"model_info": {"needs_review": route.review}} for route in routes
-    ]
-    return _config(
-        [*named, _deployment("pitbird-baseline", arms[baseline])], "pitbird-baseline", (route.tag for route in routes)
-    )
+    named = [_deployment(r.tag, arms[r.arm]) | {"model_info": {"needs_review": r.review}} for r in routes]
+    fallback = "pitbird-baseline"
+    return _config([*named, _deployment(fallback, arms[baseline])], fallback, (route.tag for route in routes))
 
 
 def stage_config(name: str, primary: Arm, candidate: Arm, share: float) -> str:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from pitbird.tasks_lib.records import Json
-from pitbird.tasks_lib.report import text as words
-from pitbird.tasks_lib.report.text import MARKS, brief
+from pitbird.tasks_lib.model import Json
+from pitbird.tasks_lib.report.sections import RunReport, VerdictSection, verdict_section
+from pitbird.tasks_lib.rollout.moves import RolloutStatus
+from pitbird.tasks_lib.system.text import brief
 
 SHOWN_FAILURES = 15
 SYNTAX = re.compile(r"[\\`*\[\]<>|~&]|\$(?=.*\$)|(?<!\w)_|_(?!\w)")
@@ -26,35 +27,25 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
 
 
-def verdict_markdown(verdict: Json, baseline: str | None = None) -> str:
-    parts = [
-        f"### {MARKS[verdict['result']]} {verdict['result'].capitalize()}: {escaped(words.heading(verdict, baseline))}"
-    ]
-    parts.append("\n".join(f"- {escaped(reason)}" for reason in verdict["reasons"]))
-    for key, tabulate in (("criteria", words.criteria_table), ("faults", words.fault_table)):
-        if verdict["evidence"].get(key):
-            parts.append(table(tabulate(verdict["evidence"])))
-    return "\n\n".join(parts)
+def verdict_markdown(section: VerdictSection) -> str:
+    title = f"### {section.mark} {section.result.capitalize()}: {escaped(section.heading)}"
+    reasons = "\n".join(f"- {escaped(reason)}" for reason in section.reasons)
+    return "\n\n".join([title, reasons, *map(table, filter(None, (section.criteria, section.faults)))])
 
 
-def run_markdown(summary: Json) -> str:
-    parts = [
-        f"## pitbird: {escaped(summary['suite'])}",
-        *(verdict_markdown(verdict, summary["baseline"]) for verdict in summary["verdicts"]),
-    ]
-    if failures := [row for row in summary["failures"] if row["arm"] != summary["baseline"]]:
-        rows = [
-            [r["arm"], r["case_id"] + " (lost)" * r["lost"], r["reason"], brief(words.gist(r["detail"]), 120)]
-            for r in failures[:SHOWN_FAILURES]
-        ]
-        parts += ["### Failures", table([["Arm", "Case", "Reason", "Detail"], *rows])]
-    parts += ["### Scores", table(words.score_table(summary["scores"])), *map(escaped, words.score_notes(summary))]
-    return "\n\n".join([*parts, f"Run `{summary['run_id']}`\n"])
+def run_markdown(report: RunReport) -> str:
+    parts = [f"## pitbird: {escaped(report.suite)}", *map(verdict_markdown, report.verdicts)]
+    if rows := [
+        [section.arm, case.case_id + " (lost)" * case.lost, case.reason, brief(case.gist, 120)]
+        for section in sorted(report.failures, key=lambda section: section.arm)
+        for case in section.cases
+        if not section.is_baseline
+    ]:
+        parts += ["### Failures", table([["Arm", "Case", "Reason", "Detail"], *rows[:SHOWN_FAILURES]])]
+    parts += ["### Scores", table(report.scores), *map(escaped, report.notes)]
+    return "\n\n".join([*parts, f"Run `{report.run_id}`\n"])
 
 
-def rollout_markdown(standing: Json) -> str:
-    title = f"## pitbird: {escaped(standing['rollout'])} is {standing['stage']}"
-    return (
-        "\n\n".join([title, escaped(standing["next"]), verdict_markdown(standing["verdict"], standing["primary"])])
-        + "\n"
-    )
+def rollout_markdown(status: RolloutStatus) -> str:
+    verdict = verdict_markdown(verdict_section(status.verdict, status.primary))
+    return f"## pitbird: {escaped(status.rollout)} is {status.stage}\n\n{escaped(status.next)}\n\n{verdict}\n"

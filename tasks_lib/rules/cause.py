@@ -14,16 +14,15 @@ Track = tuple[Sequence[Any], Sequence[Hashable], Detector]  # days, the case of 
 
 
 def blame(bare: Track, configured: Track) -> tuple[str, dict[str, float]]:
-    """Three detectors compete: one on the sum of both arms' evidence, and one on each alone.
+    """Find the likeliest cause, and the chance of each.
 
+    Three detectors compete: one on the sum of both arms' evidence, and one on each alone.
     Which arm alarmed first says little, since that is mostly luck when both have dropped.
     """
     cases = list(dict.fromkeys([*bare[1], *configured[1]]))
     each = [_by_day(track, cases) for track in (bare, configured)]
     raised = min((days[d.alarm.raised] for days, _, d in (bare, configured) if d.alarm), default=None)
-    cleared = [
-        days[alarm.cleared] for days, _, d in (bare, configured) for alarm in d.alarms if alarm.cleared is not None
-    ]
+    cleared = [days[a.cleared] for days, _, d in (bare, configured) for a in d.alarms if a.cleared is not None]
     start = max((day for day in cleared if raised is None or day < raised), default=None)
     nothing, watched = np.zeros(3 + len(cases)), np.ones(len(cases), dtype=bool)
     ratios = [np.full_like(nothing, -np.inf)] * 3
@@ -37,9 +36,8 @@ def blame(bare: Track, configured: Track) -> tuple[str, dict[str, float]]:
             scores = np.array([score(r, watched) for r in ratios])
             strongest = scores if raised is None or day == raised or scores.max() > strongest.max() else strongest
     shares = np.exp(strongest - np.logaddexp.reduce(strongest))
-    return CAUSES[int(shares.argmax())] if shares.max() >= SURE else "undecided", dict(
-        zip(CAUSES, map(float, shares), strict=True)
-    )
+    cause = CAUSES[int(shares.argmax())] if shares.max() >= SURE else "undecided"
+    return cause, dict(zip(CAUSES, map(float, shares), strict=True))
 
 
 def _by_day(track: Track, cases: list[Hashable]) -> dict[Any, Vector]:
@@ -47,8 +45,4 @@ def _by_day(track: Track, cases: list[Hashable]) -> dict[Any, Vector]:
     where = {case: 3 + at for at, case in enumerate(cases)}
     slots = [0, 1, 2, *(where[case] for case in columns)]
     nights = zip(days, detector.evidence, strict=False)
-    return {
-        day: np.bincount(slots, evidence, 3 + len(cases)).astype(float)
-        for day, evidence in nights
-        if evidence is not None
-    }
+    return {day: np.bincount(slots, e, 3 + len(cases)).astype(float) for day, e in nights if e is not None}

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from math import ceil, sqrt
 from typing import NamedTuple
 
-from pitbird.tasks_lib.records import FAILED, UNGRADED, Json, Result, Verdict
-from pitbird.tasks_lib.settings import CompareSettings
+from msgspec.structs import replace
+
+from pitbird.tasks_lib.model import FAILED, UNGRADED, Reason, Result, Verdict
+from pitbird.tasks_lib.model.evidence import CompareEvidence
+from pitbird.tasks_lib.model.settings import CompareSettings
 
 Decision = tuple[Result, str]
 EPSILON = 1e-9
@@ -20,7 +23,7 @@ class Row(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Context:
+class CompareContext:
     """What the rule needs to know beyond the outcomes."""
 
     settings: CompareSettings = field(default_factory=CompareSettings)
@@ -45,7 +48,7 @@ class Side:
                 self.failed[case_id] += 1
                 if outcome == "hard_fail":
                     self.hard[reason].add(case_id)
-            elif reason == "stopped_early":
+            elif reason == Reason.STOPPED_EARLY:
                 self.stopped += 1
             elif outcome in UNGRADED:
                 self.missing[reason] += 1
@@ -71,25 +74,22 @@ def interval(differences: Sequence[float], confidence: float) -> tuple[float, fl
 
 
 class Pairing:
-    """A trial with no reply counts against promotion, on either side, and never towards rejection."""
+    """The differences by case. A trial with no reply, on either side, counts against promotion and never to reject."""
 
     def __init__(self, ours: Side, theirs: Side, confidence: float) -> None:
         self.d = [(ours.passed[c] + theirs.failed[c]) / n - 1 for c, n in ours.planned.items()]
-        self.seen = [
-            ours.passed[c] / ours.graded(c) - theirs.passed[c] / theirs.graded(c)
-            for c in ours.planned
-            if ours.graded(c) and theirs.graded(c)
-        ]
+        both = [c for c in ours.planned if ours.graded(c) and theirs.graded(c)]
+        self.seen = [ours.passed[c] / ours.graded(c) - theirs.passed[c] / theirs.graded(c) for c in both]
         self.mean = sum(self.d) / len(self.d)
         self.wins, self.losses = sum(d > EPSILON for d in self.seen), sum(d < -EPSILON for d in self.seen)
         self.low, self.high = interval(self.d, confidence) if len(self.d) > 1 else (-1.0, 1.0)
         self.seen_high = interval(self.seen, confidence)[1] if len(self.seen) > 1 else 1.0
 
 
-def compare(ours: Side, theirs: Side | None, context: Context) -> Verdict:
+def compare(ours: Side, theirs: Side | None, context: CompareContext) -> Verdict:
     if not ours.total:
         reason = "No case has a check, so there is nothing to judge. Add `expected`, `required` or another check."
-        return Verdict(ours.name, "compare", "hold", (reason,), {"cases": 0})
+        return Verdict(ours.name, "compare", "hold", (reason,), CompareEvidence(cases=0))
     settings, cases = context.settings, len(ours.planned)
     pairing = Pairing(ours, theirs, settings.confidence) if theirs else None
     smoke = pairing is not None and cases < settings.min_cases
@@ -104,18 +104,21 @@ def compare(ours: Side, theirs: Side | None, context: Context) -> Verdict:
         reasons.append(
             f"This is a smoke test: {cases} cases can show a gross fault only. Use {settings.min_cases} or more."
         )
-    evidence: Json = {"cases": cases, "planned": ours.total, "passed": ours.passed.total(), "pass_rate": ours.rate}
-    if silent := [side.name for side in sides if side.missing.total() == side.total]:
-        evidence["no_replies"] = silent
-    if theirs and pairing:
-        evidence |= {"baseline": theirs.name, "baseline_pass_rate": theirs.rate, "smoke_test": smoke}
-        evidence |= {"wins": pairing.wins, "losses": pairing.losses, "margin": settings.margin_points / 100}
-        if not ours.stopped:
-            evidence |= {"difference": pairing.mean, "low": pairing.low, "high": pairing.high}
-    return Verdict(ours.name, "compare", decisions[0][0], tuple(reasons), evidence)
+    return Verdict(ours.name, "compare", decisions[0][0], tuple(reasons), _evidence(sides, pairing, smoke, settings))
 
 
-def _incomplete(sides: Sequence[Side], context: Context) -> list[Decision]:
+def _evidence(sides: list[Side], pairing: Pairing | None, smoke: bool, settings: CompareSettings) -> CompareEvidence:
+    ours, theirs = sides[0], sides[-1]
+    silent = tuple(side.name for side in sides if side.missing.total() == side.total)
+    evidence = CompareEvidence(len(ours.planned), ours.total, ours.passed.total(), ours.rate, silent)
+    if not pairing:
+        return evidence
+    evidence = replace(evidence, baseline=theirs.name, baseline_pass_rate=theirs.rate, smoke_test=smoke)
+    evidence = replace(evidence, wins=pairing.wins, losses=pairing.losses, margin=settings.margin_points / 100)
+    return evidence if ours.stopped else replace(evidence, difference=pairing.mean, low=pairing.low, high=pairing.high)
+
+
+def _incomplete(sides: Sequence[Side], context: CompareContext) -> list[Decision]:
     found: list[Decision] = []
     for side in sides:
         due, done = side.total, side.total - side.missing.total()
@@ -128,12 +131,12 @@ def _incomplete(sides: Sequence[Side], context: Context) -> list[Decision]:
     return found
 
 
-def _rejections(ours: Side, pairing: Pairing | None, smoke: bool, context: Context) -> list[Decision]:
+def _rejections(ours: Side, pairing: Pairing | None, smoke: bool, context: CompareContext) -> list[Decision]:
     settings, reasons = context.settings, []
     if ours.stopped:
         reasons.append(f"Stopped early, with {ours.stopped} trials saved: it was already clearly worse on this suite.")
     elif pairing and not smoke and pairing.seen_high < -settings.margin_points / 100:
-        reasons.append(f"It is {_span(pairing, settings)}: surely more than {settings.margin_points:g} points worse.")
+        reasons.append(f"It is {_span(pairing, settings)}: more than {settings.margin_points:g} points worse.")
     elif pairing and smoke and pairing.losses - pairing.wins >= settings.smoke_losses:
         reasons.append(f"It loses {pairing.losses} cases to the baseline and wins {pairing.wins}.")
     if failed := [case for case in context.critical if ours.failed[case]]:
@@ -144,7 +147,7 @@ def _rejections(ours: Side, pairing: Pairing | None, smoke: bool, context: Conte
     return [("reject", reason) for reason in reasons]
 
 
-def _doubts(ours: Side, theirs: Side, pairing: Pairing, smoke: bool, context: Context) -> list[Decision]:
+def _doubts(ours: Side, theirs: Side, pairing: Pairing, smoke: bool, context: CompareContext) -> list[Decision]:
     from scipy.special import bdtrc
 
     settings, reasons = context.settings, []
@@ -158,17 +161,16 @@ def _doubts(ours: Side, theirs: Side, pairing: Pairing, smoke: bool, context: Co
         more, fewer = len(cases - other), len(other - cases)
         if more and bdtrc(more - 1, more + fewer, 0.5) <= settings.pattern_p:
             reasons.append(f"It hard-fails as '{reason}' on {len(cases)} cases; the baseline does on {len(other)}.")
-    held: list[Decision] = [("hold", reason) for reason in reasons]
-    return held + _unreviewed(context)
+    holds: list[Decision] = [("hold", reason) for reason in reasons]
+    return holds + _unreviewed(context)
 
 
-def _unreviewed(context: Context) -> list[Decision]:
+def _unreviewed(context: CompareContext) -> list[Decision]:
     if len(context.marks) >= context.to_review:
         return []
     left = context.to_review - len(context.marks)
-    return [
-        ("hold", f"Cases with no test of their own pass on any harmless edit. Mark {left} diffs with `pitbird review`.")
-    ]
+    why = "Cases with no test of their own pass on any harmless edit."
+    return [("hold", f"{why} Mark {left} diffs with `pitbird review`.")]
 
 
 def _by_difference(pairing: Pairing, smoke: bool, settings: CompareSettings) -> Decision:
@@ -176,18 +178,13 @@ def _by_difference(pairing: Pairing, smoke: bool, settings: CompareSettings) -> 
     if smoke:
         return "promote", f"It loses no case to the baseline and wins {pairing.wins}."
     if pairing.mean >= -margin - EPSILON and pairing.low > -floor:
-        possible = (
-            f"It could be up to {-pairing.low * 100:.0f} points worse." if pairing.low < -0.005 else "It is no worse."
-        )
-        return "promote", f"It is {_span(pairing, settings)}. {possible}"
+        bound = f"at most {-pairing.low * 100:.0f} points worse, with {settings.confidence:.0%} confidence"
+        return "promote", f"It is {_span(pairing, settings)}. It is {bound if pairing.low < -0.005 else 'no worse'}."
     room = pairing.mean + floor if pairing.mean >= -margin - EPSILON else -margin - pairing.mean
     cases = len(pairing.d)
     needed = ceil(cases * ((pairing.high - pairing.low) / 2 / max(room, EPSILON)) ** 2) - cases
-    more = (
-        f"About {max(needed, 5)} more cases would decide it."
-        if needed < 10_000
-        else "It is too near the margin for more cases to decide."
-    )
+    more = f"About {max(needed, 5)} more cases would decide it."
+    more = more if needed < 10_000 else "It is too near the margin for more cases to decide."
     return "hold", f"It is {_span(pairing, settings)}, which decides nothing. {more}"
 
 

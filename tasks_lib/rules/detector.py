@@ -1,7 +1,7 @@
 """A mixture Shiryaev-Roberts detector, fed one night at a time.
 
-It weighs four stories of what may have gone wrong: every case got a little harder, or a lot harder; any trial may
-now die; one case broke. Vectors of stories hold those first three, then one entry for each case. All is in logs.
+It weighs four hypotheses: every case got a little harder, or a lot harder; any trial may now fail at random; one case
+broke. A vector of hypotheses holds the first three, then one entry for each case. All values are logarithms.
 """
 
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ from math import log
 import numpy as np
 from numpy.typing import NDArray
 
-from pitbird.tasks_lib.settings import DriftSettings
+from pitbird.tasks_lib.model.settings import DriftSettings
 
 Vector = NDArray[np.float64]
 
 HARDER = np.array([0.5, 1.0])
-DIES, BREAKS = 0.08, 0.9
+EXTRA_FAILURE_RATE, BROKEN_CASE_RATE = 0.08, 0.9
 SHARED_WEIGHTS, CASE_WEIGHT = np.log([0.3, 0.3, 0.2]), 0.2
 LAG = 8  # the newest nights stay out of the baseline, or a slow decline would become normal
 SUSPICIOUS = log(30)
@@ -47,11 +47,13 @@ class Baseline:
             noise += (noise - 1) * float(more.sum() / (n.sum() or 1))
             n, x = n + more, x + night.retest[1] * self.joined
         odds = (self.trials - self.failures + 0.5) / (self.failures + 0.5)
-        stories = np.empty(3 + len(n))
-        stories[:2] = (HARDER * x.sum() - np.log1p(np.outer(np.expm1(HARDER), self.shrunk)) @ n) / noise
-        stories[2] = ((n.sum() - x.sum()) * log(1 - DIES) + x @ np.log1p(DIES * odds)) / noise
-        stories[3:] = (n - x) * log(1 - BREAKS) + x * np.log1p(BREAKS * odds)
-        return stories
+        hypotheses = np.empty(3 + len(n))
+        hypotheses[:2] = (HARDER * x.sum() - np.log1p(np.outer(np.expm1(HARDER), self.shrunk)) @ n) / noise
+        hypotheses[2] = (
+            (n.sum() - x.sum()) * log(1 - EXTRA_FAILURE_RATE) + x @ np.log1p(EXTRA_FAILURE_RATE * odds)
+        ) / noise
+        hypotheses[3:] = (n - x) * log(1 - BROKEN_CASE_RATE) + x * np.log1p(BROKEN_CASE_RATE * odds)
+        return hypotheses
 
 
 def advance(ratios: Vector, evidence: Vector) -> Vector:
@@ -156,7 +158,7 @@ class Detector:
         return Baseline(joined, trials, failures, shrunk, max(1.0, float(noise)))
 
     def _raise(self, now: int) -> None:
-        """The baseline is frozen at the onset, so that bad nights never become the new normal."""
+        """Raise an alarm. The baseline is frozen at the onset, so that bad nights never become the new normal."""
         onset = int(self._since[np.argmax(weighted(self._ratios, self.watched))])
         self.alarms.append(Alarm(onset, now))
         while len(self._kept) > self.settings.baseline_nights and self._kept[-1] >= onset:
@@ -164,7 +166,7 @@ class Detector:
         self.baseline = self._estimate(0) or self.baseline
 
     def _try_to_clear(self, alarm: Alarm, baseline: Baseline, now: int) -> None:
-        """On the last seven nights alone. One good night amid bad ones must not end an alarm, so none may look bad."""
+        """Clear the alarm if none of the last seven nights looks bad. One good night amid bad ones must not end it."""
         ratios, watched = np.full_like(self._ratios, -np.inf), self.watched
         for night in self.nights[-CLEARING_NIGHTS:]:
             ratios = advance(ratios, baseline.evidence(night))

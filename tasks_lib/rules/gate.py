@@ -1,23 +1,40 @@
 """The gate: may an endpoint take the primary's requests? Its evidence is valid however often it is read."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from math import ceil, exp, inf, log
 from typing import Literal, NamedTuple
 
-from pitbird.tasks_lib.records import Json, Result, Verdict
-from pitbird.tasks_lib.settings import GateSettings
+from msgspec.structs import replace
+
+from pitbird.tasks_lib.model import Reason, Result, Verdict
+from pitbird.tasks_lib.model.evidence import CriterionResult, GateEvidence
+from pitbird.tasks_lib.model.settings import GateSettings
 
 PASS_AT, FAIL_AT = log(20), log(60)
 BETTER = ((0.0, 0.4), (0.25, 0.2), (0.5, 0.2), (0.75, 0.2))  # multiples of the limit, and their weights
 WORSE = ((1.5, 0.25), (2.0, 0.25), (4.0, 0.25), (10.0, 0.25))
-STAKES = (0.05, 0.1, 0.2, 0.4, 0.8)
+WEIGHTS = (0.05, 0.1, 0.2, 0.4, 0.8)
 
 Kind = Literal["agree", "disagree", "silent", "incomplete", "prose", "served", "unmatched", "skipped"]
+BY_OUTCOME: dict[str, Kind] = {"pass": "agree", "soft_fail": "disagree", "unchecked": "prose", "skipped": "skipped"}
+BY_REASON: dict[str, Kind] = {
+    Reason.SILENT_FALLBACK: "silent",
+    Reason.NOT_COMPARED: "served",
+    Reason.NO_REFERENCE: "unmatched",
+}
 
 
-class Seen(NamedTuple):
+class GateArms(NamedTuple):
+    candidate: str
+    primary: str
+    second_opinion: str | None
+
+
+class RequestResult(NamedTuple):
     """One request. `served` was answered but not compared; `unmatched` has no primary reply to compare with."""
 
     kind: Kind
@@ -26,13 +43,7 @@ class Seen(NamedTuple):
 
 
 def kind_of(outcome: str, reason: str | None) -> Kind:
-    by_reason: dict[str | None, Kind] = {
-        "silent_fallback": "silent",
-        "not_compared": "served",
-        "no_reference": "unmatched",
-    }
-    by_outcome: dict[str, Kind] = {"pass": "agree", "soft_fail": "disagree", "unchecked": "prose", "skipped": "skipped"}
-    return by_reason.get(reason) or by_outcome.get(outcome, "incomplete")
+    return BY_REASON.get(reason or "") or BY_OUTCOME.get(outcome, "incomplete")
 
 
 def _mix(terms: Iterable[tuple[float, float]]) -> float:
@@ -51,7 +62,7 @@ def _likelihood(events: float, total: float, limit: float, mixture: Iterable[tup
 
 @dataclass(frozen=True)
 class Criterion:
-    """What is not known counts against passing, and never towards failing."""
+    """A limit on one rate. What is not known counts against passing, and never towards failing."""
 
     name: str
     limit: float
@@ -59,6 +70,7 @@ class Criterion:
     total: int
     passing: Callable[[float], float]  # log evidence of being within the limit, were there this many times the data
     failing: float
+    relative: bool = False  # to how often the primary disagrees with itself
 
     @property
     def passed(self) -> bool:
@@ -67,9 +79,7 @@ class Criterion:
     def still_needed(self) -> int | None:
         """Further requests of this kind, if they go as these did; None if no number would do."""
         if not self.total:
-            return Criterion(
-                self.name, self.limit, 0, 1, lambda k: _likelihood(0, k, self.limit, BETTER), 0
-            ).still_needed()
+            return _absolute(self.name, self.limit, 0, 0, 1).still_needed()
         low, high = 1.0, 1e5
         if self.passing(high) < PASS_AT:
             return None
@@ -85,7 +95,7 @@ def _absolute(name: str, limit: float, sure: int, doubtful: int, total: int) -> 
     return Criterion(name, limit, events, total, lambda k: _likelihood(events * k, total * k, limit, BETTER), failing)
 
 
-def _against_itself(seen: Mapping[Seen, int], plain: Criterion) -> Criterion:
+def _against_itself(seen: Mapping[RequestResult, int], plain: Criterion) -> Criterion:
     """Agreement as a share of the primary's agreement with itself."""
     share = 1 - plain.limit
     for_passing, for_failing = Counter[float](), Counter[float]()
@@ -98,121 +108,94 @@ def _against_itself(seen: Mapping[Seen, int], plain: Criterion) -> Criterion:
         if kind in ("agree", "disagree", "silent", "prose"):
             for_failing[gap] += count
 
-    def wealth(gaps: Counter[float], scale: float, times: float = 1) -> float:
-        return _mix(
-            (times * sum(n * log(1 + stake * gap * scale) for gap, n in gaps.items()), 1 / len(STAKES))
-            for stake in STAKES
-        )
+    def log_evidence(gaps: Counter[float], scale: float, times: float = 1) -> float:
+        sums = (sum(n * log(1 + weight * gap * scale) for gap, n in gaps.items()) for weight in WEIGHTS)
+        return _mix((times * total, 1 / len(WEIGHTS)) for total in sums)
 
-    return Criterion(
-        plain.name,
-        plain.limit,
-        plain.events,
-        plain.total,
-        lambda k: wealth(for_passing, 1 / share, k),
-        wealth(for_failing, -1),
-    )
+    passing = partial(log_evidence, for_passing, 1 / share)
+    return dataclasses.replace(plain, passing=passing, failing=log_evidence(for_failing, -1), relative=True)
 
 
-def criteria(seen: Mapping[Seen, int], settings: GateSettings) -> tuple[Criterion, Criterion, Criterion]:
+def criteria(seen: Mapping[RequestResult, int], settings: GateSettings) -> tuple[Criterion, Criterion, Criterion]:
     count = Counter[str]()
     for request, times in seen.items():
         count[request.kind] += times
     total, unknown = count.total(), count["incomplete"] + count["unmatched"] + count["skipped"]
     compared = total - count["prose"] - count["served"]
-    disagreement = _absolute(
-        "disagreement", settings.disagreement, count["disagree"] + count["silent"], unknown, compared
-    )
+    disagreed = count["disagree"] + count["silent"]
+    disagreement = _absolute("disagreement", settings.disagreement, disagreed, unknown, compared)
     if any(request.primary_repeats is False and times for request, times in seen.items()):
         disagreement = _against_itself(seen, disagreement)
     silent = _absolute("silent fallback", settings.silent_fallback, count["silent"], 0, total - count["skipped"])
-    return (
-        disagreement,
-        silent,
-        _absolute("incomplete", settings.incomplete, count["incomplete"], count["skipped"], total),
-    )
+    incomplete = _absolute("incomplete", settings.incomplete, count["incomplete"], count["skipped"], total)
+    return disagreement, silent, incomplete
 
 
-def gate(arm: str, seen: Mapping[Seen, int], settings: GateSettings, live: bool = False, causes: str = "") -> Verdict:
-    """`live` is for traffic with no injected faults, which cannot certify silent fallback.
+def gate(
+    arm: str, seen: Mapping[RequestResult, int], settings: GateSettings, live: bool = False, causes: str = ""
+) -> Verdict:
+    """Judge the requests. `causes` says in words why some are incomplete.
 
-    `causes` of incompleteness are quoted.
+    `live` is for traffic with no injected faults, which cannot certify silent fallback.
     """
     disagreement, silent, incomplete = criteria(seen, settings)
     used = [disagreement, incomplete] if live else [disagreement, silent, incomplete]
     total = incomplete.total
     prose = sum(times for request, times in seen.items() if request.primary_prose)
-    twice = {
-        repeats: sum(
-            n for request, n in seen.items() if request.primary_repeats is repeats and not request.primary_prose
-        )
-        for repeats in (True, False)
-    }
-    evidence: Json = {"requests": total, "prose": prose, "criteria": [_described(criterion) for criterion in used]}
-    evidence["self_agreement"] = twice[True] / sum(twice.values()) if any(twice.values()) else None
+    calling = [(request.primary_repeats, n) for request, n in seen.items() if not request.primary_prose]
+    twice = {same: sum(n for repeats, n in calling if repeats is same) for same in (True, False)}
+    self_agreement = twice[True] / sum(twice.values()) if any(twice.values()) else None
+    evidence = GateEvidence(total, prose, tuple(map(_described, used)), self_agreement)
     result: Result = "hold"
     if failed := [criterion for criterion in (silent, disagreement) if criterion.failing >= FAIL_AT]:
-        result, reasons = "reject", [f"{_words(criterion)}: surely over it." for criterion in failed]
+        result, reasons = "reject", [f"{_words(criterion)}: over it." for criterion in failed]
         if silent in failed:
             reasons.append(
                 "The client acted on replies that were damaged. Check each tool call's JSON and schema before using it."
             )
     elif prose * 2 > total:
-        reasons = [
-            f"The primary answered {prose} of {total} requests in prose, which cannot be compared. "
-            "Use `pitbird run` with checks."
-        ]
+        answered = f"The primary answered {prose} of {total} requests in prose"
+        reasons = [f"{answered}, which cannot be compared. Use `pitbird run` with checks."]
     elif all(criterion.passed for criterion in used):
-        result, reasons = "promote", [f"{_words(criterion)}: surely within it." for criterion in used]
+        result, reasons = "promote", [f"{_words(criterion)}: within it." for criterion in used]
     else:
-        reasons = _held([criterion for criterion in used if not criterion.passed], incomplete, causes, evidence)
+        reasons, needed = _undecided([criterion for criterion in used if not criterion.passed], incomplete, causes)
+        evidence = replace(evidence, needed=needed)
     if result == "hold" and (unmatched := sum(times for request, times in seen.items() if request.kind == "unmatched")):
         reasons.append(
             f"The primary gave no usable reply to {unmatched:,} requests, which therefore cannot count as agreeing."
         )
     if twice[False]:
-        reasons.append(
-            f"The primary agrees with itself {evidence['self_agreement']:.0%} of the time, and the limit on "
-            "disagreement allows for that."
-        )
+        allowed = "and the limit on disagreement allows for that"
+        reasons.append(f"The primary agrees with itself {self_agreement:.0%} of the time, {allowed}.")
     return Verdict(arm, "gate", result, tuple(reasons), evidence)
 
 
-def _held(open_ones: list[Criterion], incomplete: Criterion, causes: str, evidence: Json) -> list[str]:
+def _undecided(open_ones: list[Criterion], incomplete: Criterion, causes: str) -> tuple[list[str], int | None]:
+    """The reasons for a hold, and how many more requests would decide it."""
     needs = [(criterion, criterion.still_needed()) for criterion in open_ones]
-    in_all = [
-        ceil(more * (incomplete.total / c.total if c.total else 1)) + (not c.total)
-        for c, more in needs
-        if more is not None
-    ]
-    evidence["needed"] = max(in_all) if len(in_all) == len(needs) else None
-    reasons = [f"About {evidence['needed']:,} more requests like these would decide it."] if evidence["needed"] else []
+    possible = [(criterion, more) for criterion, more in needs if more is not None]
+    in_all = [ceil(more * (incomplete.total / c.total if c.total else 1)) + (not c.total) for c, more in possible]
+    needed = max(in_all) if len(in_all) == len(needs) else None
+    reasons = [f"About {needed:,} more requests like these would decide it."] if needed else []
     if not incomplete.total:
-        return [f"No request has been seen yet. It takes {evidence['needed']:,} clean ones to promote."]
+        return [f"No request has been seen yet. It takes {needed:,} clean ones to promote."], needed
     if incomplete.events > incomplete.limit * incomplete.total:
         reasons.append(
             f"Too many requests got no usable reply ({causes}). An outage or rate limiting is not a worse model."
         )
-    return reasons + [
-        f"{_words(c)}: {'not yet proven' if more is not None else 'it cannot pass at this rate'}." for c, more in needs
-    ]
+    reasons += [f"{_words(c)}: {'it cannot pass at this rate' if n is None else 'not yet proven'}." for c, n in needs]
+    return reasons, needed
 
 
 def _words(criterion: Criterion) -> str:
     rate = f" ({criterion.events / criterion.total:.2%})" if criterion.total else ""
-    return (
-        f"{criterion.name.capitalize()} is {criterion.events:,} of {criterion.total:,}{rate}, against a limit "
-        f"of {criterion.limit * 100:g}%"
-    )
+    counted = f"{criterion.events:,} of {criterion.total:,}{rate}"
+    limit = f"{criterion.limit * 100:g}%" + " beyond the primary's own" * criterion.relative
+    return f"{criterion.name.capitalize()} is {counted}, against a limit of {limit}"
 
 
-def _described(criterion: Criterion) -> Json:
-    state = "fails" if criterion.failing >= FAIL_AT else "passes" if criterion.passed else "open"
-    about = {
-        "name": criterion.name,
-        "events": criterion.events,
-        "requests": criterion.total,
-        "limit": criterion.limit,
-        "state": state,
-    }
-    return about | {"e_pass": exp(min(criterion.passing(1), 700)), "e_fail": exp(min(criterion.failing, 700))}
+def _described(c: Criterion) -> CriterionResult:
+    e_pass, e_fail = exp(min(c.passing(1), 700)), exp(min(c.failing, 700))
+    state: Literal["fails", "passes", "open"] = "fails" if c.failing >= FAIL_AT else "passes" if c.passed else "open"
+    return CriterionResult(c.name, c.events, c.total, c.limit, state, e_pass, e_fail)

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from pitbird.tasks_lib.mining import tags as kinds
-from pitbird.tasks_lib.records import Record
+from pitbird.tasks_lib.model import Record
 
 FEWEST_CASES = 5
 STANDARD = (kinds.MECHANICAL, kinds.BUG_FIX, kinds.UNTESTED_FEATURE, kinds.SENSITIVE, kinds.LONG_CONTEXT)
 
 
-class Entry(NamedTuple):
+class CaseResult(NamedTuple):
     """One arm's trials of one case."""
 
     case_id: str
@@ -41,7 +41,7 @@ class Route(Record, frozen=True, omit_defaults=False):
 
 
 def routing_table(
-    entries: Mapping[str, Sequence[Entry]], baseline: str, promoted: Collection[str], mined: bool
+    entries: Mapping[str, Sequence[CaseResult]], baseline: str, promoted: Collection[str], mined: bool
 ) -> list[Route]:
     found = {tag for entry in entries.get(baseline, ()) for tag in entry.tags}
     tags = [*(STANDARD if mined else ()), *sorted(found - set(STANDARD if mined else ()))]
@@ -49,12 +49,8 @@ def routing_table(
 
     def strength(cases: Collection[str] | None) -> dict[str, int]:
         """A baseline trial with no reply counts as a pass, so that its outage is never a candidate's win."""
-        return {
-            arm: sum(
-                e.passed + e.ungraded * (arm == baseline) for e in entries[arm] if cases is None or e.case_id in cases
-            )
-            for arm in arms
-        }
+        among = {arm: [e for e in entries[arm] if cases is None or e.case_id in cases] for arm in arms}
+        return {arm: sum(e.passed + e.ungraded * (arm == baseline) for e in among[arm]) for arm in arms}
 
     table = []
     for tag in tags:
@@ -67,37 +63,24 @@ def routing_table(
             more = f"`pitbird mine REPO --out DIR --tag {tag} --count 10`" if tag in kinds.TAGS else "writing them"
             arm, why = baseline, f"under {FEWEST_CASES} cases, so it stays; add some by {more}"
         else:
-            arm, why = _choose(
-                tag,
-                [standing for standing in standings if standing.passing],
-                strength(subset[baseline] if tag == kinds.LONG_CONTEXT else None),
-            )
+            passing = [standing for standing in standings if standing.passing]
+            arm, why = _choose(tag, passing, strength(subset[baseline] if tag == kinds.LONG_CONTEXT else None))
         table.append(Route(tag, arm, cases, tag == kinds.SENSITIVE, why, standings))
     return table
 
 
 def _standing(
-    arm: str, ours: Mapping[str, Entry], theirs: Mapping[str, Entry], is_baseline: bool, promoted: bool
+    arm: str, ours: Mapping[str, CaseResult], theirs: Mapping[str, CaseResult], is_baseline: bool, promoted: bool
 ) -> Standing:
     """As in the compare rule, a baseline trial with no reply counts as a pass."""
-    gaps = (
-        []
-        if is_baseline
-        else [entry.passed - theirs[case].passed - theirs[case].ungraded for case, entry in ours.items()]
-    )
+    gaps = [ours[c].passed - theirs[c].passed - theirs[c].ungraded for c in ours if not is_baseline]
     wins, losses = sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps)
     priced = [entry for entry in ours.values() if entry.cost is not None]
     paid_passes = sum(entry.passed for entry in priced)
     known = paid_passes and len(priced) >= 0.8 * len(ours)  # one timeout must not unprice an arm
-    return Standing(
-        arm,
-        sum(entry.passed for entry in ours.values()),
-        sum(entry.planned for entry in ours.values()),
-        wins,
-        losses,
-        sum(entry.cost or 0 for entry in priced) / paid_passes if known else None,
-        is_baseline or (promoted and losses <= wins),
-    )
+    passed, planned = sum(entry.passed for entry in ours.values()), sum(entry.planned for entry in ours.values())
+    cost_per_pass = sum(entry.cost or 0 for entry in priced) / paid_passes if known else None
+    return Standing(arm, passed, planned, wins, losses, cost_per_pass, is_baseline or (promoted and losses <= wins))
 
 
 def _choose(tag: str, passing: list[Standing], strength: Mapping[str, int]) -> tuple[str, str]:
@@ -110,6 +93,5 @@ def _choose(tag: str, passing: list[Standing], strength: Mapping[str, int]) -> t
     priced = [standing for standing in passing if standing.cost_per_pass is not None]
     if not priced or (baseline not in priced and baseline.passed):
         return baseline.arm, "no cost per pass is known to compare; give each arm a price"
-    return min(
-        priced, key=lambda standing: standing.cost_per_pass or 0
-    ).arm, "the cheapest passing arm by cost per pass"
+    cheapest = min(priced, key=lambda standing: standing.cost_per_pass or 0)
+    return cheapest.arm, "the cheapest passing arm by cost per pass"

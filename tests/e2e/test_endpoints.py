@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from pitbird.flows import deployments
-from pitbird.tasks_lib.errors import PitbirdError
+from pitbird.tasks_lib.model import PitbirdError
 from tests.endpoint import SOON, TOOL, completion, echo, error, prompt
 from tests.engine import tried
 from tests.helpers import arms, free_port, numbered_cases, write, write_cases

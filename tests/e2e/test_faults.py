@@ -14,7 +14,7 @@ import httpx2
 import psutil
 import pytest
 
-from pitbird.tasks_lib.scratch import PREFIX
+from pitbird.tasks_lib.system.scratch import PREFIX
 from tests.endpoint import completion, echo, error, number, prompt
 from tests.helpers import arms, finish, numbered_cases, prefect_api, start, until, until_prefect, without_server, write
 
@@ -149,7 +149,7 @@ def test_a_full_disk_loses_nothing_that_was_paid_for(endpoint, pitbird, sql, mon
 
 
 def test_a_task_that_crashes_is_retried_from_the_journal(endpoint, pitbird, sql, monkeypatch):
-    from pitbird.tasks_lib.runner import engine
+    from pitbird.tasks_lib.runs import engine
 
     server, real, crashes = endpoint(), engine.Graded, [RuntimeError("once")]
 
@@ -168,14 +168,14 @@ def test_a_run_waits_for_a_prefect_server_that_is_too_busy_to_start_it(endpoint,
     from pitbird.flows import pipeline
 
     busy = httpx2.HTTPStatusError("busy", request=httpx2.Request("POST", "/"), response=httpx2.Response(503))
-    real, refusals = pipeline.pitbird, [busy, busy]
+    real, refusals = pipeline.pitbird_flow, [busy, busy]
 
     def crowded(*args, **options):
         if refusals:
             raise refusals.pop()
         return real(*args, **options)
 
-    monkeypatch.setattr(pipeline, "pitbird", crowded)
+    monkeypatch.setattr(pipeline, "pitbird_flow", crowded)
     assert "3 of 3" in pitbird("run", numbered_cases(3), "--model", "m", "--base-url", endpoint().url, status=0).out
 
 

@@ -10,11 +10,12 @@ from pathlib import Path
 import pytest
 import yaml
 
+from pitbird.commands.drift import suite_series
 from pitbird.flows import deployments
-from pitbird.tasks_lib.settings import DriftSettings
-from pitbird.warehouse.preparing import retest_of
-from pitbird.warehouse.runs import Run, new_run_id
-from pitbird.warehouse.series import stored_tallies, watches
+from pitbird.tasks_lib.arms.validation import load_config
+from pitbird.tasks_lib.jobs.drift import retest_of
+from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.lookup import new_run_id
 from tests.endpoint import completion, echo, error, number
 from tests.helpers import FIX, ROOT, arms, held_by_another_process, numbered_cases, results_csv, write, written_cases
 
@@ -72,9 +73,9 @@ def test_a_reset_after_a_run_on_a_fast_clock_leaves_the_next_night_watched(pitbi
         pitbird("forget", fast, status=0)
     night = pitbird("run", "canary", "--json", status=0).json["run_id"]
     home = HOME.resolve()
-    watched = watches(home, "canary", stored_tallies(home, "canary"), DriftSettings())
-    assert watched["m"].series.days == [Run(home, night).plan.night]
-    assert watched["m"].series.nights[0].trials.sum() == 18
+    watched = suite_series(load_config(Path.cwd()), "canary")[0]
+    assert watched["m"].days == [Run(home, night).plan.night]
+    assert watched["m"].nights[0].trials.sum() == 18
 
 
 def test_the_example_workflow_runs_two_nights_through_an_archive_of_files(

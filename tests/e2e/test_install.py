@@ -22,16 +22,22 @@ def test_the_wheel_holds_every_file_and_its_demo_runs_beside_another_flows_folde
         symlinks=True,
         ignore=shutil.ignore_patterns(".*", "__pycache__", "build", "*.egg-info", "pitbird-demo"),
     )
+    for link in [path for path in source.rglob("*") if path.is_symlink()]:  # as git writes one where it cannot link
+        target = str(link.readlink())
+        link.unlink()
+        link.write_text(target)
     build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
         wheel.extractall(site)
     wanted = {
-        Path(folder, name).relative_to(source)
-        for folder, _, names in os.walk(source / "pitbird", followlinks=True)
+        Path(folder, name).relative_to(ROOT)
+        for folder, _, names in os.walk(ROOT / "pitbird", followlinks=True)
         for name in names
+        if "__pycache__" not in folder
     }
     assert {path for path in wanted if not (site / path).exists()} == set()
+    assert (site / "pitbird/starter/prefect.yaml").read_text() == (ROOT / "prefect.yaml").read_text()
     assert {path.name for path in site.iterdir() if not path.name.endswith(".dist-info")} == {"pitbird"}
 
     write({"flows/__init__.py": "raise SystemExit('the wrong flows')"})

@@ -11,8 +11,7 @@ import pytest
 import yaml
 
 from pitbird.flows import deployments
-from pitbird.tasks_lib.traffic.recorded import read_traffic
-from pitbird.warehouse.sheets import read_sheet
+from pitbird.tasks_lib.jobs.replay import read_traffic
 from tests.endpoint import TOOL, completion, error, number, refund
 from tests.helpers import SECRET, arms, write, write_cases
 from tests.rig import Rig
@@ -105,7 +104,7 @@ def test_each_format_gives_the_same_request_and_unusable_rows_are_explained(pitb
     ]
     write_cases([logged, *unusable], "log.jsonl")
     write({"log.jsonl": Path("log.jsonl").read_text() + '{"torn": '})
-    read = [read_traffic(Path(name), (), read_sheet) for name in ("batch", "tuning.jsonl", "log.jsonl")]
+    read = [read_traffic(Path(name), ()) for name in ("batch", "tuning.jsonl", "log.jsonl")]
     assert len({(t.cases[0].id, t.cases[0].recorded.tool_calls, len(t.cases)) for t in read}) == 1
     server = endpoint(lambda _: completion(calls=[("refund", '{"order": 8}')]))
     out = pitbird("shadow", "log.jsonl", "--model", "new", "--base-url", server.url, status=3).out
@@ -153,3 +152,11 @@ def test_a_shadow_run_can_open_the_canary_and_a_changed_model_closes_it(endpoint
     assert [entry["litellm_params"].get("weight") for entry in exported["model_list"]] == [950, 50, None]
     write({"pitbird.toml": Path("pitbird.toml").read_text().replace('model = "new"', 'model = "newer"')})
     assert pitbird("rollout", "chat", "--advance", "--json").json["stage"] == "shadowing"
+
+
+def test_a_candidate_with_the_second_opinions_name_is_not_taken_for_it(pitbird, endpoint):
+    url = endpoint(lambda body: refund(body) if body["model"] == "old" else completion(calls=[("refund", "{}")])).url
+    write({"pitbird.toml": arms(url, "old") + f'[arms."old (again)"]\nmodel = "new"\nbase_url = "{url}"'})
+    write_cases({"prompt": f"Refund {n}", "tools": [{"function": {"name": "refund"}}]} for n in range(20))
+    verdict = pitbird("shadow", "cases.jsonl", "--primary-once", "--json", status=1).verdict
+    assert verdict["evidence"]["self_agreement"] is None

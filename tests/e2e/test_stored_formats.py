@@ -1,8 +1,9 @@
 """Projects that earlier versions stored."""
 
+import json
 import shutil
 
-from tests.helpers import ROOT
+from tests.helpers import ROOT, write
 
 
 def test_a_project_stored_in_format_2_opens_whole(pitbird, sql, project):
@@ -36,3 +37,24 @@ def test_a_project_stored_in_format_1_opens_whole(pitbird, sql, project):
     assert pitbird("drift", "canary", "--json").verdict["evidence"]["nights"] == 2
     assert pitbird("rollout", "chat", "--json").json["stage"] == "canary"
     pitbird("check", status=0)
+
+
+def test_a_night_imported_in_format_1_takes_more_lines_and_none_twice(pitbird, sql, project):
+    shutil.copytree(ROOT / "tests/fixtures/format-1", project / ".pitbird")
+    night = "SELECT * FROM trials WHERE run_id LIKE 'import-20270101%' ORDER BY case_id, repeat"
+    before = sql(night)
+    lines = [
+        f"2027-01-01,{r['model']},{r['cli_version']},{r['case_id']},{r['detail'][-1]},{int(r['outcome'] == 'pass')}\n"
+        for r in before
+    ]
+    write({"results.csv": "".join(lines) + f"2027-01-01,{before[0]['model']},1,last,7,1\n"})
+    counts = [pitbird("import", "results.csv", "--suite", "canary", "--json").json["trials"] for _ in range(2)]
+    assert counts == [1, 0]
+    assert sql(night)[:-1] == before
+
+
+def test_the_proxys_runs_of_format_1_have_their_stage(sql, project):
+    shutil.copytree(ROOT / "tests/fixtures/format-1", project / ".pitbird")
+    stages = {row["kind"]: row["stage_id"] for row in sql("FROM runs")}
+    heading = next(project.glob(".pitbird/rollouts/*/records/*")).read_text().splitlines()[0]
+    assert stages == {"proxy": json.loads(heading)["stage"], "import": None, "run": None}

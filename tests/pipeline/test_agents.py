@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.sandbox.run import working_kind
+from pitbird.tasks_lib.model import PitbirdError
+from pitbird.tasks_lib.system.sandbox.run import working_kind
 from tests.agents import KEY, agent_arm
 from tests.endpoint import completion, error, prompt
 from tests.engine import planned, tried

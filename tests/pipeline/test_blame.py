@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from pitbird.tasks_lib.runner import machine
+from pitbird.tasks_lib.runs import engine
 from tests.endpoint import TOOL, completion, error, number, prompt, refund
 from tests.engine import PASS, tried
 from tests.helpers import numbered_cases, write, write_cases
@@ -122,9 +122,9 @@ def test_a_broken_machine_is_an_error_and_a_script_may_end_in_exit_0(endpoint):
 
 
 def test_a_crash_in_a_grader_is_that_trials_error_and_a_resume_grades_the_saved_reply(endpoint, monkeypatch):
-    server, real = endpoint(), machine.grade
+    server, real = endpoint(), engine.grade
     with monkeypatch.context() as patched:
-        patched.setattr(machine, "grade", lambda case, *more: 1 / 0 if case.id == "c1" else real(case, *more))
+        patched.setattr(engine, "grade", lambda case, *more: 1 / 0 if case.id == "c1" else real(case, *more))
         run = tried(numbered_cases(3), server.url)
     assert run.outcomes == {("pass", None), ("error", "grader_crashed")}
     assert (run.resume().outcomes, len(server.bodies)) == (PASS, 3)

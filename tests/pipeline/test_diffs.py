@@ -9,10 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from pitbird.tasks_lib.cases.case import Code, Proof
 from pitbird.tasks_lib.grading.changes import grade_change
-from pitbird.tasks_lib.records import Reply
-from pitbird.tasks_lib.settings import SandboxSettings
+from pitbird.tasks_lib.model import CommitCase, Proof, Reply
+from pitbird.tasks_lib.model.settings import SandboxSettings
 from tests.diffs import BODY, BROKEN, FIXED, GOOD, HEAD, PIECES
 from tests.helpers import UNITTEST, Repo
 
@@ -36,15 +35,8 @@ def repo(tmp_path_factory):
 def code_of(repo, **fields):
     files = tuple(repo.git("diff", "--name-only", "--no-renames", "-z", "HEAD~1").strip("\0").split("\0"))
     start = repo.git("rev-parse", "HEAD~1^{tree}").strip()
-    return Code(
-        "",
-        str(repo.path / ".git/objects"),
-        start,
-        str(repo.path),
-        files,
-        reference=repo.git("diff", "HEAD~1"),
-        **fields,
-    )
+    where = {"objects": str(repo.path / ".git/objects"), "start": start, "repo": str(repo.path)}
+    return CommitCase("c", (), instruction="", files=files, reference=repo.git("diff", "HEAD~1"), **where, **fields)
 
 
 def judged(code, text, sandbox=LIMITS):

@@ -6,8 +6,8 @@ from urllib.parse import quote
 import pytest
 from aiohttp import web
 
-from pitbird.tasks_lib.config import load_config
-from pitbird.tasks_lib.errors import PitbirdError
+from pitbird.tasks_lib.arms.validation import load_config
+from pitbird.tasks_lib.model import PitbirdError
 from tests.engine import PASS, tried
 from tests.helpers import arms, numbered_cases, write
 from tests.hosts import keys_at, two_hosts

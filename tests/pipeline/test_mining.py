@@ -7,11 +7,10 @@ from pathlib import Path
 import pytest
 
 from pitbird.tasks_lib.cases.suite import read_suite
-from pitbird.tasks_lib.config import Config
-from pitbird.tasks_lib.errors import PitbirdError
+from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.grading.changes import grade_change
-from pitbird.tasks_lib.records import Reply
-from pitbird.tasks_lib.settings import SandboxSettings
+from pitbird.tasks_lib.model import PitbirdError, Reply
+from pitbird.tasks_lib.model.settings import SandboxSettings
 from tests.commits import SH, fixes
 from tests.engine import tried
 from tests.helpers import BIN, SECRET, Repo, write
@@ -104,9 +103,9 @@ def test_pytest_gives_the_same_findings_whether_it_is_forked_or_not(pitbird, mon
     command = f"{runner} -q --disable-plugin-autoload {{tests}}"
     mined = pitbird("mine", "repo", "--out", "cases", "--test", command, "--stability-runs", 2, "--json").json
     assert all(words in reasons(mined).get(commit, "kept") for words, commit in commits.items())
-    (case,) = read_suite(Path("cases"), Config(Path.cwd()), None)
-    assert case.code.proof.passed == 1
-    assert grade_change(case.code, Reply(case.code.reference), SandboxSettings()).outcome == "pass"
+    (case,) = read_suite(Path("cases"), Config(Path.cwd()))
+    assert case.proof.passed == 1
+    assert grade_change(case, Reply(case.reference), SandboxSettings()).outcome == "pass"
 
 
 def test_when_nothing_validates_the_cause_is_named(pitbird):

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from pitbird.tasks_lib.config import load_config
-from pitbird.tasks_lib.watch import launches
+from pitbird.tasks_lib.arms.validation import load_config
+from pitbird.tasks_lib.jobs.launches import launches
 from tests.endpoint import error
 from tests.helpers import write
 from tests.watches import watching

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from pitbird.tasks_lib.config import Config
-from pitbird.tasks_lib.notify import announce
+from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.system.notify import Notice, send_notice
 from tests.endpoint import error
 
 
@@ -14,9 +14,9 @@ def test_each_target_is_told_once_and_a_bad_one_is_named(endpoint, monkeypatch, 
     good, down = endpoint(lambda _: {}), endpoint(lambda _: error(400))
     urls = ["nonsense://hunter2", *(server.url.replace("http", "json") + "?:tags=a,b" for server in (down, good))]
     monkeypatch.setenv("PITBIRD_NOTIFY", separator.join(urls))
-    lines = [announce(Config(Path.cwd()), "event", "title", "body") for _ in range(2)]
+    lines = [send_notice(Config(Path.cwd()), Notice("event", "title", "body")) for _ in range(2)]
     down.script = lambda _: {}
-    lines += [announce(Config(Path.cwd()), "event", "title", "body") for _ in range(2)]
+    lines += [send_notice(Config(Path.cwd()), Notice("event", "title", "body")) for _ in range(2)]
     assert ([body["tags"] for body in good.bodies], len(down.bodies)) == (["a,b"], 3)
     assert ["Notified 1 of 3" in line for line in lines] == [True, False, True, False]
     assert ["URL 2 of $PITBIRD_NOTIFY (json://) did not" in line for line in lines] == [True, True, False, False]

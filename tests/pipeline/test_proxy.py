@@ -10,9 +10,8 @@ import pytest
 from aiohttp import web
 
 from pitbird.proxy.daily_budget import DailyBudget
-from pitbird.tasks_lib.arms.arm import Estimate, Hold
-from pitbird.tasks_lib.records import Attempt
-from pitbird.tasks_lib.traffic.stages import Rollout
+from pitbird.tasks_lib.model import Attempt, Estimate, Reservation
+from pitbird.tasks_lib.rollout.stages import Rollout
 from tests.endpoint import completion, refund
 from tests.helpers import SECRET, write
 from tests.rig import Rig, slow
@@ -83,7 +82,7 @@ def test_the_mirror_is_bounded_by_its_queue_and_its_daily_budget(endpoint):
 def test_two_proxies_share_one_daily_budget(endpoint):
     rig = Rig(endpoint, "daily_budget_tokens = 9000")
     first, second = (DailyBudget(rig.rollout, lambda: rig.now) for _ in range(2))
-    call = Estimate(*[Hold(0, 4000)] * 3)
+    call = Estimate(*[Reservation(0, 4000)] * 3)
 
     def spends(budget):
         reservation = budget.today().try_reserve("new", call)

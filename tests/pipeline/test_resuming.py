@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pitbird.tasks_lib.errors import PitbirdError
+from pitbird.tasks_lib.model import PitbirdError
 from tests.endpoint import echo, error
 from tests.engine import tried
 from tests.helpers import FIX, Repo, arms, numbered_cases, write, written_cases

@@ -9,8 +9,8 @@ import pytest
 import yaml
 from msgspec.structs import replace
 
+from pitbird.flows.rollouts import advance
 from pitbird.tasks_lib.report.litellm import stage_config
-from pitbird.warehouse.rollouts import advance
 from tests.endpoint import TOOL, completion, error, number, refund
 from tests.helpers import finish, free_port, start, until, write
 from tests.rig import Rig, slow
@@ -101,7 +101,7 @@ def test_a_nonsense_count_does_not_keep_a_rollout_from_rolling_back(endpoint):
     (records,) = rig.rollout.folder.glob("records/*.jsonl")
     stored_before = '"checked":true,"output_tokens":4294967295,"input_tokens":1,"cost_usd":128849.0'
     records.write_text(records.read_text().replace('"checked":true', stored_before, 1))
-    assert advance(rig.config, "chat")["stage"] == "shadowing"
+    assert advance(rig.config, "chat").stage == "shadowing"
 
 
 def test_records_load_whole_after_the_proxy_is_killed(endpoint, pitbird):

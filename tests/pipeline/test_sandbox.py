@@ -10,10 +10,10 @@ import uuid
 import psutil
 import pytest
 
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.sandbox.run import Job, run_confined, working_kind
-from pitbird.tasks_lib.settings import SandboxSettings
-from pitbird.tasks_lib.workspace import workspace
+from pitbird.tasks_lib.model import PitbirdError
+from pitbird.tasks_lib.model.settings import SandboxSettings
+from pitbird.tasks_lib.system.sandbox.run import SandboxCommand, run_confined, working_kind
+from pitbird.tasks_lib.system.workspace import workspace
 from tests.helpers import until
 
 
@@ -26,7 +26,9 @@ def confined(request):
 
     def run(script, **limits):
         with workspace() as space:
-            return run_confined(Job((sys.executable, "-c", script), space), SandboxSettings(request.param, **limits))
+            return run_confined(
+                SandboxCommand((sys.executable, "-c", script), space), SandboxSettings(request.param, **limits)
+            )
 
     return run
 

@@ -7,7 +7,7 @@ import random
 import pytest
 from aiohttp.web import json_response
 
-from pitbird.warehouse.preparing import retest_of
+from pitbird.tasks_lib.jobs.drift import retest_of
 from tests.endpoint import completion, echo, error, number
 from tests.engine import carry_on, tried
 from tests.helpers import numbered_cases, write_cases

@@ -5,11 +5,10 @@ from pathlib import Path
 import pytest
 
 from pitbird.tasks_lib.cases.suite import read_suite
-from pitbird.tasks_lib.config import Config
-from pitbird.tasks_lib.errors import PitbirdError
+from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.grading.changes import grade_change
-from pitbird.tasks_lib.records import Reply
-from pitbird.tasks_lib.settings import SandboxSettings
+from pitbird.tasks_lib.model import PitbirdError, Reply
+from pitbird.tasks_lib.model.settings import SandboxSettings
 from tests.commits import fixing
 from tests.engine import tried
 from tests.helpers import ROOT, SECRET, write
@@ -32,9 +31,9 @@ def test_a_written_case_hides_its_check_and_refuses_a_secret(endpoint):
 
 
 def test_each_starter_case_fails_on_its_fixture_and_passes_on_its_solution():
-    cases = read_suite(ROOT / "examples/canary", Config(Path.cwd()), None)
+    cases = read_suite(ROOT / "pitbird/starter/canary", Config(Path.cwd()))
     assert len(cases) == 20
     idle = "--- /dev/null\n+++ b/NOTES\n@@ -0,0 +1 @@\n+looked at it\n"
     for case in cases:
-        grades = [grade_change(case.code, Reply(reply), SandboxSettings()) for reply in (idle, case.code.reference)]
+        grades = [grade_change(case, Reply(reply), SandboxSettings()) for reply in (idle, case.reference)]
         assert (case.id, grades[0].reason, grades[1].outcome) == (case.id, "check_failed", "pass")

@@ -10,8 +10,8 @@ import openai
 import pytest
 import yaml
 
-from pitbird.tasks_lib.config import load_config
-from pitbird.tasks_lib.traffic.stages import Rollout
+from pitbird.tasks_lib.arms.validation import load_config
+from pitbird.tasks_lib.rollout.stages import Rollout
 from tests.endpoint import error
 from tests.helpers import ROOT, arms, free_port, listening, numbered_cases, until, write
 

@@ -1,26 +1,24 @@
 """The budget and the ledger, driven through any order of calls, retries, crashes, retests and resumes."""
 
+from pathlib import Path
+
 import msgspec
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from pitbird.tasks_lib.arms.arm import Arm
+from pitbird.tasks_lib.arms.estimates import UNBOUNDED_TOKENS, estimate_call
 from pitbird.tasks_lib.arms.prices import cost_of
-from pitbird.tasks_lib.arms.requests import UNBOUNDED_TOKENS, estimate_call
-from pitbird.tasks_lib.cases.case import Case
-from pitbird.tasks_lib.plan import Caps
-from pitbird.tasks_lib.records import Attempt, Failure, Key, Reply, Usage, unbilled
-from pitbird.tasks_lib.runner.budget import Budget
-from pitbird.tasks_lib.runner.ledger import Event, Got, Ledger, Sent
-from pitbird.tasks_lib.settings import Price
+from pitbird.tasks_lib.model import Attempt, Caps, Case, Failure, Key, Price, Reply, Usage, unbilled
+from pitbird.tasks_lib.runs.budget import Budget
+from pitbird.tasks_lib.runs.journal import Journal
+from pitbird.tasks_lib.runs.ledger import Event, Got, Ledger, Sent
+from tests.helpers import make_arm
 
 PRICE, LIMIT, HIDDEN = Price(2, 10), 4096, 30_000
 # Three kinds of endpoint: one keeps to the limit, one adds a hidden prompt, and one lets reasoning run on.
-ARMS = {
-    name: Arm(name=name, base_url="http://x", cli_version="1", price=PRICE) for name in ("honest", "padded", "runs on")
-}
+ARMS = {name: make_arm(name=name, base_url="http://x", price=PRICE) for name in ("honest", "padded", "runs on")}
 BOUNDS = {"honest": "assumed", "padded": "doubtful", "runs on": "broken"}
 CASE = Case("c", ({"role": "user", "content": "x" * 500},))
 
@@ -53,7 +51,7 @@ class Spend(RuleBasedStateMachine):
         if not self.budget.spent.has_run(key.arm) and any(key.arm == other.arm for other, *_ in self.in_flight):
             return
         if reservation := self.budget.try_reserve(key.arm, estimate_call(ARMS[key.arm], CASE, LIMIT)):
-            self.write(Sent(key, reservation.hold, 1))
+            self.write(Sent(key, reservation.reserved, 1))
             most = LIMIT + UNBOUNDED_TOKENS * (key.arm == "runs on")
             self.in_flight.append((key, reservation, Usage(200 + HIDDEN * (key.arm == "padded"), int(most * share))))
 
@@ -126,7 +124,9 @@ class Spend(RuleBasedStateMachine):
     @invariant()
     def the_journals_say_what_the_budget_does_and_never_less_than_the_bill(self):
         journalled = sum(self.fold(name).spent.usd for name in self.journals)
-        assert journalled == pytest.approx(self.budget.spent.usd + sum(held.hold.usd for _, held, _ in self.in_flight))
+        assert journalled == pytest.approx(
+            self.budget.spent.usd + sum(held.reserved.usd for _, held, _ in self.in_flight)
+        )
         assert self.budget.spent.usd >= self.bill - 1e-9
 
 
@@ -135,6 +135,8 @@ TestSpend.settings = settings(max_examples=150, stateful_step_count=40)
 
 
 def test_a_journal_that_holds_a_nonsense_count_can_be_read():
-    ledger, key = Ledger(), Key("m", "c", 1)
-    ledger.add(Got(key, Attempt(Reply("ok"), usage=Usage(1, 4_294_967_295), cost=128_849.0)), 0)
-    assert (ledger.trials[key].cost, ledger.spent.usd) == (None, 0)
+    key = Key("m", "c", 1)
+    nonsense = Got(key, Attempt(Reply("ok"), usage=Usage(1, 4_294_967_295), cost=128_849.0))
+    Path("journal.jsonl").write_bytes(msgspec.json.encode(nonsense) + b"\n")
+    with Journal(Path("journal.jsonl")) as journal:
+        assert (journal.ledger.trials[key].cost, journal.ledger.spent.usd) == (None, 0)

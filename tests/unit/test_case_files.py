@@ -10,14 +10,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pitbird.tasks_lib.cases.case import Checks
-from pitbird.tasks_lib.cases.files import Written
+from pitbird.tasks_lib.arms.validation import load_config
+from pitbird.tasks_lib.cases.files import CASE_FIELDS
 from pitbird.tasks_lib.cases.results import read_results
+from pitbird.tasks_lib.cases.sheets import read_sheet
 from pitbird.tasks_lib.cases.suite import read_suite
-from pitbird.tasks_lib.config import Config, load_config
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.tasks_lib.traffic.recorded import read_traffic
-from pitbird.warehouse.sheets import read_sheet
+from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.jobs.replay import read_traffic
+from pitbird.tasks_lib.model import PitbirdError
 from tests.helpers import SECRET, write
 
 ROWS = [
@@ -55,14 +55,14 @@ JSON_VALUES = st.recursive(
 
 def read(name, content):
     write({name: content})
-    return read_suite(Path(name), Config(Path.cwd()), read_sheet)
+    return read_suite(Path(name), Config(Path.cwd()))
 
 
 @pytest.mark.parametrize("name", SAVED)
 def test_a_file_as_people_save_it_gives_the_same_cases(name):
     cases = read(name, SAVED[name])
     assert cases == read("clean.jsonl", JSONL)
-    assert {case.id: case.checks for case in cases} == {"007": Checks("1.0"), "b": Checks(required=("x",))}
+    assert {case.id: case.checks for case in cases} == {"007": {"expected": "1.0"}, "b": {"required": ("x",)}}
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_secret_is_refused_by_place_and_can_be_allowed():
         read("a.jsonl", '{"prompt": "a"}\n' + json.dumps({"prompt": f"token:\n{SECRET}"}))
     assert SECRET not in str(refusal.value)
     write({"pitbird.toml": f'[secrets]\nallow = ["{refusal.value.fix.split(chr(34))[1]}"]'})
-    assert len(read_suite(Path("a.jsonl"), load_config(Path.cwd()), read_sheet)) == 2
+    assert len(read_suite(Path("a.jsonl"), load_config(Path.cwd()))) == 2
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the memory cap needs Linux")
@@ -122,21 +122,17 @@ with open("big.jsonl", "wb") as file:
     file.write({content} or b"") or file.truncate(2 << 30)
 resource.setrlimit(resource.RLIMIT_DATA, (600 << 20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-list(read_case_file(pathlib.Path("big.jsonl"), None))"""
+list(read_case_file(pathlib.Path("big.jsonl")))"""
     refused = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (refused.returncode, "PitbirdError: big.jsonl" in refused.stderr) == (1, True), refused.stderr
 
 
-@given(
-    st.dictionaries(
-        st.sampled_from([*Written.__struct_fields__, "body", "response", "custom_id"]), JSON_VALUES, max_size=4
-    )
-)
+@given(st.dictionaries(st.sampled_from([*CASE_FIELDS, "body", "response", "custom_id"]), JSON_VALUES, max_size=4))
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
 def test_any_json_row_is_a_case_or_a_clear_error(row):
     with suppress(PitbirdError):
         assert read("any.jsonl", json.dumps({"prompt": "p"} | row))[0].messages
-    traffic = read_traffic(Path("any.jsonl"), (), read_sheet)
+    traffic = read_traffic(Path("any.jsonl"), ())
     assert traffic.cases or traffic.unusable
 
 
@@ -144,8 +140,8 @@ def test_any_json_row_is_a_case_or_a_clear_error(row):
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 def test_damaged_files_give_a_result_or_a_clear_error(data):
     readers = {
-        "f.csv": (CSV, lambda path: read_suite(path, Config(Path.cwd()), read_sheet)),
-        "f.jsonl": (JSONL, lambda path: read_suite(path, Config(Path.cwd()), read_sheet)),
+        "f.csv": (CSV, lambda path: read_suite(path, Config(Path.cwd()))),
+        "f.jsonl": (JSONL, lambda path: read_suite(path, Config(Path.cwd()))),
         "r.csv": (
             "2026-01-02,m,1.0,a,1,1,0.5\n2026-01-03,m,1.0,a,1,0,\n",
             lambda path: read_results(path, read_sheet(path)),

@@ -7,8 +7,8 @@ import pytest
 
 from pitbird.tasks_lib.cases.files import to_case
 from pitbird.tasks_lib.grading.replies import grade
-from pitbird.tasks_lib.records import Reply, ToolCall
-from pitbird.tasks_lib.settings import SandboxSettings
+from pitbird.tasks_lib.model import Reply, ToolCall
+from pitbird.tasks_lib.model.settings import SandboxSettings
 from tests.endpoint import TOOL
 
 

@@ -5,16 +5,14 @@ The transcripts are the unedited stdout of codex-cli 0.177.4, started with pitbi
 
 import pytest
 
-from pitbird.tasks_lib.agents.clis import read_ending
-from pitbird.tasks_lib.arms.arm import Arm
-from pitbird.tasks_lib.records import Usage
-from pitbird.tasks_lib.sandbox.run import Ran
+from pitbird.tasks_lib.arms.agents.clis.codex import Codex
+from pitbird.tasks_lib.model import Usage
+from pitbird.tasks_lib.system.sandbox.run import ProcessResult
 from tests.helpers import ROOT
 
 
 def ending_of(stdout, status=0, stderr=""):
-    arm = Arm(name="a", agent="codex", model="m", base_url="http://127.0.0.1:1", cli_version="0.177.4")
-    return read_ending(arm, Ran(status, stdout, stderr, None, 1.0))
+    return Codex().read_ending(ProcessResult(status, stdout, stderr, None, 1.0))
 
 
 def recorded(name):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pitbird.tasks_lib.rules.compare import Context, Row, Side, compare, interval
+from pitbird.tasks_lib.rules.compare import CompareContext, Row, Side, compare, interval
 
 OUTCOMES = {".": ("pass", ""), "x": ("soft_fail", "wrong"), "H": ("hard_fail", "empty"), "!": ("error", "timeout")}
 RANK = {"promote": 0, "hold": 1, "reject": 2}
@@ -15,7 +15,7 @@ def side(name, letters):
 
 
 def verdict(ours, theirs, **context):
-    return compare(side("new", ours), side("old", theirs) if theirs else None, Context(**context))
+    return compare(side("new", ours), side("old", theirs) if theirs else None, CompareContext(**context))
 
 
 def test_the_interval_is_the_padded_t_interval():
@@ -26,8 +26,8 @@ def test_the_interval_is_the_padded_t_interval():
 @pytest.mark.parametrize(
     ("ours", "theirs", "context", "result", "words"),
     [
-        ("." * 30, "." * 30, {}, "promote", "could be up to 9 points worse"),
-        ("x" * 12 + "." * 18, "." * 30, {}, "reject", "surely more than 5 points worse"),
+        ("." * 30, "." * 30, {}, "promote", "at most 9 points worse, with 95% confidence"),
+        ("x" * 12 + "." * 18, "." * 30, {}, "reject", "more than 5 points worse"),
         ("xxx" + "." * 27, "." * 30, {}, "hold", "more cases would decide"),
         ("!!" + "." * 28, "." * 30, {}, "hold", "new completed 28 of 30"),
         ("x" * 30, "!!" + "." * 28, {}, "hold", "old completed 28 of 30"),
@@ -61,7 +61,7 @@ def test_each_step_of_the_rule(ours, theirs, context, result, words):
 
 
 def test_a_baselines_outage_is_never_the_candidates_win():
-    assert verdict("." * 100, "!" * 5 + "." * 95).evidence["difference"] == 0
+    assert verdict("." * 100, "!" * 5 + "." * 95).evidence.difference == 0
 
 
 def test_outages_alone_never_reject():

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from pitbird.tasks_lib.arms.resolve import resolve_arm
-from pitbird.tasks_lib.config import load_config
-from pitbird.tasks_lib.errors import PitbirdError
+from pitbird.tasks_lib.arms.validation import load_config
+from pitbird.tasks_lib.model import PitbirdError
 from tests.helpers import write
 
 

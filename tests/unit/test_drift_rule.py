@@ -6,10 +6,10 @@ from math import exp, log
 import numpy as np
 import pytest
 
+from pitbird.tasks_lib.model.settings import DriftSettings
 from pitbird.tasks_lib.rules.detector import Detector, Night
 from pitbird.tasks_lib.rules.drift import drift
-from pitbird.tasks_lib.rules.series import Series, Watch
-from pitbird.tasks_lib.settings import DriftSettings
+from pitbird.tasks_lib.rules.series import DriftSeries, NightFacts
 from tests.nights import RELIABLE, TODAY, broken
 
 
@@ -24,10 +24,8 @@ def watch(spells, seed=0, twin=None, **settings):
         ]
     days = [TODAY + timedelta(n) for n in range(len(nights))]
     columns = [f"c{n}" for n in range(len(spells[0][1]))]
-    return Watch(
-        Series("arm", "m", columns, days, nights, [{} for _ in nights], configured=bool(twin)),
-        DriftSettings(**settings),
-    )
+    facts = [NightFacts("1") for _ in nights]
+    return DriftSeries("arm", "m", columns, days, nights, facts, DriftSettings(**settings), configured=bool(twin))
 
 
 def test_the_detector_follows_its_formula():
@@ -73,10 +71,10 @@ def test_a_series_reads_as_it_should(spells, settings, result):
 
 def test_the_verdict_names_the_onset_poor_sensors_and_what_can_be_detected():
     evidence = drift(watch([(60, [1.0] * 10 + [0.5, 0.0]), (5, [0.0] + [1.0] * 9 + [0.5, 0.0])])).evidence
-    assert evidence["onset"] == TODAY + timedelta(60)
-    assert [case["case_id"] for case in evidence["moved"]] == ["c0"]
-    assert set(evidence["poor_sensors"]) == {"c10", "c11"}
-    large, small = (drift(watch([(20, RELIABLE * times)])).evidence["detectable_drop"] for times in (5, 1))
+    assert evidence.onset == TODAY + timedelta(60)
+    assert [case.case_id for case in evidence.moved] == ["c0"]
+    assert set(evidence.poor_sensors) == {"c10", "c11"}
+    large, small = (drift(watch([(20, RELIABLE * times)])).evidence.detectable_drop for times in (5, 1))
     assert 0 < large < small < 0.15
 
 
@@ -88,4 +86,4 @@ def test_the_cause(bare, configured, cause):
         watch([(30, RELIABLE), (3, broken(RELIABLE) if hit else RELIABLE)], seed, twin=seed)
         for seed, hit in enumerate((bare, configured))
     )
-    assert (drift(ours, plain) if configured else drift(plain, ours)).evidence["cause"] == cause
+    assert (drift(ours, plain) if configured else drift(plain, ours)).evidence.cause == cause

@@ -7,21 +7,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pitbird.tasks_lib.grading.tools import action
-from pitbird.tasks_lib.records import ToolCall
-from pitbird.tasks_lib.rules.gate import Seen, gate
-from pitbird.tasks_lib.settings import GateSettings
+from pitbird.tasks_lib.model import ToolCall
+from pitbird.tasks_lib.model.settings import GateSettings
+from pitbird.tasks_lib.rules.gate import RequestResult, gate
 
 RANK = {"promote": 0, "hold": 1, "reject": 2}
 KINDS = ("agree", "disagree", "silent", "incomplete", "prose", "unmatched", "skipped")
 COUNTS = st.dictionaries(
-    st.builds(Seen, st.sampled_from(KINDS), st.sampled_from([None, True, False])), st.integers(1, 12), max_size=4
+    st.builds(RequestResult, st.sampled_from(KINDS), st.sampled_from([None, True, False])),
+    st.integers(1, 12),
+    max_size=4,
 )
 
 
 def decided(live=False, **kinds):
     return gate(
         "c",
-        {Seen(kind, primary_prose=kind == "prose"): count for kind, count in kinds.items()},
+        {RequestResult(kind, primary_prose=kind == "prose"): count for kind, count in kinds.items()},
         GateSettings(),
         live,
         "429s",
@@ -31,7 +33,7 @@ def decided(live=False, **kinds):
 def test_a_clean_endpoint_is_promoted_at_the_known_counts():
     assert [decided(agree=n).result for n in (3636, 3637)] == ["hold", "promote"]
     assert [decided(True, agree=n).result for n in (361, 362)] == ["hold", "promote"]
-    assert [decided(agree=n).evidence["needed"] for n in (0, 1, 1000, 3636)] == [3637, 3636, 2637, 1]
+    assert [decided(agree=n).evidence.needed for n in (0, 1, 1000, 3636)] == [3637, 3636, 2637, 1]
 
 
 @pytest.mark.parametrize(
@@ -69,13 +71,14 @@ def test_verdicts(kinds, result, words):
     ),
 )
 def test_a_worse_candidate_never_gets_a_better_verdict_or_a_smaller_denominator(rest, clean, moved, repeats, change):
-    base = Counter(rest) + Counter({Seen("agree"): clean})
+    base = Counter(rest) + Counter({RequestResult("agree"): clean})
     better, worse = (
-        gate("c", base + Counter({Seen(kind, repeats): moved}), GateSettings(silent_fallback=0.01)) for kind in change
+        gate("c", base + Counter({RequestResult(kind, repeats): moved}), GateSettings(silent_fallback=0.01))
+        for kind in change
     )
     assert RANK[worse.result] >= RANK[better.result]
-    assert worse.evidence["requests"] == better.evidence["requests"] == base.total() + moved
-    assert [c["requests"] for c in worse.evidence["criteria"]] == [c["requests"] for c in better.evidence["criteria"]]
+    assert worse.evidence.requests == better.evidence.requests == base.total() + moved
+    assert [c.requests for c in worse.evidence.criteria] == [c.requests for c in better.evidence.criteria]
 
 
 def test_agreement_ignores_form_and_not_meaning():

@@ -4,10 +4,12 @@ import os
 import re
 from pathlib import Path
 
-from pitbird.tasks_lib import settings
-from pitbird.tasks_lib.cases.files import Written
+from pitbird.tasks_lib.arms.validation import load_config
+from pitbird.tasks_lib.cases.files import CASE_FIELDS, CaseRow
+from pitbird.tasks_lib.cases.folders import CaseMetadata
 from pitbird.tasks_lib.cases.suite import read_suite
-from pitbird.tasks_lib.config import Config, load_config
+from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.model.settings import Settings
 from pitbird.warehouse import history
 from tests.helpers import ROOT, write
 from tests.manual import PAGES, blocks
@@ -27,18 +29,18 @@ def test_every_example_of_config_and_cases_loads():
             assert load_config(Path.cwd()).arms
         for block in blocks(page, "jsonl"):
             write({"a.jsonl": block})
-            assert all(case.checked for case in read_suite(Path("a.jsonl"), Config(Path.cwd()), None))
+            assert all(case.checked for case in read_suite(Path("a.jsonl"), Config(Path.cwd())))
 
 
 def test_the_references_name_every_key_field_and_column():
     keys = {
         key
-        for kind in settings.Settings.__subclasses__()
-        if kind.__module__ == settings.__name__
+        for kind in Settings.__subclasses__()
+        if kind not in (CaseRow, CaseMetadata)
         for key in kind.__struct_fields__
     }
     assert {key for key in keys if f"`{key}`" not in PAGES["config.md"] + PAGES["methods.md"]} == set()
-    assert {key for key in Written.__struct_fields__ if f"`{key}`" not in PAGES["cases.md"]} == set()
+    assert {key for key in CASE_FIELDS if f"`{key}`" not in PAGES["cases.md"]} == set()
     with history.in_memory() as db:
         for table in (*history.LARGE, *history.SMALL, *history.VIEWS):
             row = re.search(rf"^\| `{table}` \|.*", PAGES["tables.md"], re.M)[0]

@@ -6,13 +6,12 @@ from datetime import UTC, datetime
 import pytest
 from msgspec.structs import replace
 
-from pitbird.tasks_lib.agents.meter import read_events
-from pitbird.tasks_lib.arms.arm import Arm
+from pitbird.tasks_lib.arms.agents.meter import read_events
 from pitbird.tasks_lib.arms.billing import cost_of_call
 from pitbird.tasks_lib.arms.prices import cost_of, list_price
-from pitbird.tasks_lib.arms.usage import read_usage
-from pitbird.tasks_lib.records import Usage
-from pitbird.tasks_lib.settings import Price
+from pitbird.tasks_lib.arms.wire.usage import read_usage
+from pitbird.tasks_lib.model import Price, Usage
+from tests.helpers import make_arm
 
 OPENAI, ANTHROPIC, DEEPSEEK = "https://api.openai.com/v1", "https://api.anthropic.com", "https://api.deepseek.com"
 TOKENS = {"prompt_tokens": 100_000, "completion_tokens": 100_000}
@@ -20,17 +19,15 @@ NOON = datetime(2026, 12, 30, 12, tzinfo=UTC)
 
 
 def listed(model, url, **fields):
-    return Arm(
-        name="a", model=model, base_url=url, cli_version="1", price=list_price(model, url), list_priced=True, **fields
-    )
+    return make_arm(name="a", model=model, base_url=url, price=list_price(model, url), list_priced=True, **fields)
 
 
 def own(url="http://gateway.invalid/v1", model="m", **fields):
-    return Arm(name="a", model=model, base_url=url, cli_version="1", **{"price": Price(10, 20)} | fields)
+    return make_arm(name="a", model=model, base_url=url, **{"price": Price(10, 20)} | fields)
 
 
 def cost(arm, usage=TOKENS, asked=None, at=NOON, **response):
-    request = {"model": asked or arm.model} | arm.extra_body
+    request = {"model": asked or arm.model} | getattr(arm, "extra_body", {})
     return cost_of_call(arm, request, {"usage": usage} | response, read_usage(usage), at)
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from pitbird.tasks_lib.cases.results import read_results
-from pitbird.tasks_lib.errors import PitbirdError
-from pitbird.warehouse.sheets import read_sheet
+from pitbird.tasks_lib.cases.sheets import read_sheet
+from pitbird.tasks_lib.model import PitbirdError
 from tests.helpers import write
 
 CLEAN = "2026-01-13,m,1.2 (CLI),a,1,1,0.5\n2026-02-03,m,1.2 (CLI),a,2,0,\n"

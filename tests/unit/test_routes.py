@@ -3,7 +3,7 @@
 import pytest
 
 from pitbird.tasks_lib.mining.tags import tags_for
-from pitbird.tasks_lib.rules.routes import Entry, routing_table
+from pitbird.tasks_lib.rules.routes import CaseResult, routing_table
 
 
 @pytest.mark.parametrize(
@@ -21,7 +21,7 @@ def test_tags(message, files, tested, size, sensitive, tags):
 
 def test_a_baselines_outage_does_not_make_a_candidate_the_strongest():
     ours, theirs = (
-        [Entry(f"c{n}", ["sensitive"], 1, int(n >= lost), int(n < lost)) for n in range(30)] for lost in (0, 1)
+        [CaseResult(f"c{n}", ["sensitive"], 1, int(n >= lost), int(n < lost)) for n in range(30)] for lost in (0, 1)
     )
     assert routing_table({"now": theirs, "new": ours}, "now", {"new"}, False)[0].arm == "now"
 
@@ -31,7 +31,9 @@ def test_each_kind_of_work_has_its_own_policy():
 
     def arm(cost, failing):
         return [
-            Entry(f"{tag}{n}", [tag], 1, int(f"{tag}{n}" not in failing), 0, cost) for tag in tags for n in range(5)
+            CaseResult(f"{tag}{n}", [tag], 1, int(f"{tag}{n}" not in failing), 0, cost)
+            for tag in tags
+            for n in range(5)
         ]
 
     hard = {"long-context0", "mechanical0", "mechanical1", "sensitive0"}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pitbird.tasks_lib.cases.case import Proof
 from pitbird.tasks_lib.grading.tampering import proof_in
+from pitbird.tasks_lib.model import Proof
 
 
 @pytest.mark.parametrize(

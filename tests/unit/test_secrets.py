@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pytest
 
-from pitbird.tasks_lib.secrets import find_secret, holds_a_key, masked, secret_among
+from pitbird.tasks_lib.system.secrets import find_secret, holds_a_key, masked, secret_among
 from tests.helpers import SECRET
 
 

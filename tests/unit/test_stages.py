@@ -1,12 +1,16 @@
 """How a rollout moves from stage to stage."""
 
 from datetime import timedelta
+from types import SimpleNamespace
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pitbird.tasks_lib.records import Verdict
-from pitbird.tasks_lib.traffic.stages import NEVER, Stage, next_stage
+from pitbird.tasks_lib.config.schema import RolloutSettings
+from pitbird.tasks_lib.model import Verdict
+from pitbird.tasks_lib.model.evidence import GateEvidence
+from pitbird.tasks_lib.rollout.moves import next_stage
+from pitbird.tasks_lib.rollout.stages import NEVER, Stage
 
 
 @given(
@@ -17,14 +21,14 @@ from pitbird.tasks_lib.traffic.stages import NEVER, Stage, next_stage
     st.integers(0, 14),
 )
 def test_stages_move_one_step_at_a_time_or_back_to_the_primary(stage, result, trouble, shadowed, days):
-    verdict = Verdict("new", "gate", result, ("why",), {"requests": 1})
+    verdict = Verdict("new", "gate", result, ("why",), GateEvidence(1, 0, (), None))
     due, _ = next_stage(
+        SimpleNamespace(name="chat", settings=RolloutSettings("old", "new", canary_days=7)),
         Stage(stage, NEVER, "", ""),
         verdict,
         "trouble" if trouble else None,
         "run" if shadowed else None,
         timedelta(days),
-        7,
     )
     if result == "reject" or trouble:
         assert due == "shadowing"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pitbird.tasks_lib.arms.thinking import split_thinking
+from pitbird.tasks_lib.arms.wire.thinking import split_thinking
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import selectors
 
 import pytest
 
-from pitbird.tasks_lib.runner import throttle
+from pitbird.tasks_lib.runs import throttle
 
 
 class Skipping(selectors.SelectSelector):

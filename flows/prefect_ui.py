@@ -1,0 +1,92 @@
+"""What people see while a flow runs: the log, the progress bar, and the run's page in the Prefect UI."""
+
+import asyncio
+import logging
+import re
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import cast
+
+from prefect import artifacts, get_run_logger
+from prefect.context import FlowRunContext, get_run_context
+from prefect.runtime import flow_run
+
+from pitbird.tasks_lib.model import Json
+from pitbird.tasks_lib.runs.engine import Runner
+from pitbird.tasks_lib.system.status import print_status, progress_bar
+from pitbird.tasks_lib.system.text import plain
+
+LOG_SECONDS = 15
+
+
+def log(message: str, on_terminal: bool = True) -> None:
+    get_run_logger().info("%s", plain(message))
+    if on_terminal:
+        print_status(message)
+
+
+def not_a_routine_ending(record: logging.LogRecord) -> bool:
+    return not (record.levelno == logging.INFO and record.getMessage().startswith("Finished in state Completed"))
+
+
+@contextmanager
+def ignoring_server_errors() -> Iterator[None]:
+    """A run must not fail because Prefect's server cannot be told about it."""
+    with suppress(Exception):
+        yield
+
+
+def label(name: str, tags: Sequence[str]) -> None:
+    """Name and tag the flow run. `prefect.tags` would cost each task a request for a concurrency slot."""
+    logging.getLogger("prefect.task_runs").addFilter(not_a_routine_ending)
+    with ignoring_server_errors():
+        cast(FlowRunContext, get_run_context()).client.update_flow_run(
+            flow_run.id, name=plain(name)[:200], tags=sorted({*flow_run.tags, *map(plain, tags)})
+        )
+
+
+def attach(suite: str, markdown: str, tables: dict[str, list[Json]]) -> None:
+    key = re.sub(r"[^a-z0-9]+", "-", suite.lower())
+    with ignoring_server_errors():
+        artifacts.create_markdown_artifact(markdown, key=f"verdict-{key}", description="The verdict, with its reasons")
+        for name, table in tables.items():
+            artifacts.create_table_artifact(table, key=f"{name}-{key}", description=name.capitalize())
+
+
+@asynccontextmanager
+async def showing_progress(runner: Runner) -> AsyncIterator[None]:
+    """A bar on the terminal; and in a run that lasts, a log line and a progress artifact now and then."""
+    total, artifact = runner.plan.trial_count, None
+
+    async def draw() -> None:
+        while True:
+            show(runner.done, spending(runner))
+            await asyncio.sleep(0.2)
+
+    async def report() -> None:
+        nonlocal artifact
+        while True:
+            await asyncio.sleep(LOG_SECONDS if artifact else 3)
+            get_run_logger().info("%s of %s trials, %s", runner.done, total, spending(runner))
+            with ignoring_server_errors():
+                artifact = artifact or await artifacts.acreate_progress_artifact(0, description="Trials")
+                await artifacts.aupdate_progress_artifact(artifact, 100 * runner.done / total)
+
+    with progress_bar(total, runner.done) as show:
+        followers = [asyncio.create_task(draw()), asyncio.create_task(report())]
+        try:
+            yield
+        finally:
+            for follower in followers:
+                follower.cancel()
+    if artifact:
+        with ignoring_server_errors():
+            await artifacts.aupdate_progress_artifact(artifact, 100 * runner.done / total)
+
+
+def spending(runner: Runner) -> str:
+    spent, caps = runner.budget.spent, runner.budget.caps
+    dollars, tokens = f"${spent.usd:.4f} of ${caps.usd:g}", f"{spent.tokens.total():,} tokens"
+    if not any(arm.priced and arm.base_url for arm in runner.plan.arms):
+        return tokens
+    return f"{dollars}, {tokens}" if caps.tokens else dollars

@@ -1,0 +1,57 @@
+"""The most that one call can cost."""
+
+import re
+
+import msgspec
+
+from pitbird.tasks_lib.arms.output_limit import MOST_TOKENS, OutputLimit
+from pitbird.tasks_lib.arms.prices import worst_cost
+from pitbird.tasks_lib.model import AgentArm, Arm, Case, Estimate, Json, Reservation
+
+UNBOUNDED_TOKENS = 131_072  # the most that a model is taken to reason, where the output limit does not stop it
+AGENT_OVERSHOOT = 2  # an agent learns that it is over its budget only when a turn has been paid for
+TEMPLATE_TOKENS, TOOL_TEMPLATE_TOKENS = 64, 600
+IMAGE_TOKENS, LARGEST_IMAGE_TOKENS = 5000, 50_000
+ATTACHMENT_BYTES_PER_TOKEN = 50  # usual for audio and PDFs
+ATTACHMENT = re.compile(rb'"(?:url|image_url|data|file_data)":"(?:data:([\w.+-]+)/[^",]{0,100},)?[A-Za-z0-9+/=]{100,}"')
+IMAGE = re.compile(rb'"image_url":')
+
+
+def prompt_tokens(body: Json) -> int:
+    return _prompt_tokens(body.get("messages"), body.get("tools"), None)[0]
+
+
+def _prompt_tokens(messages: object, tools: object, options: object) -> tuple[int, int]:
+    """Bound the prompt's tokens, with attachments at their usual size and at their largest.
+
+    No tokenizer makes more than one token of a byte, so bytes bound the text for every model.
+    """
+    sent = msgspec.json.encode([messages, tools, options])
+    text, images, other_bytes = len(sent) + TEMPLATE_TOKENS + TOOL_TEMPLATE_TOKENS * bool(tools), 0, 0
+    if b'"content":[' in sent:
+        images = len(IMAGE.findall(sent))
+        for attachment in ATTACHMENT.finditer(sent):
+            size = attachment.end() - attachment.start()
+            text, other_bytes = text - size, other_bytes + size * (attachment[1] != b"image")
+    usual = images * IMAGE_TOKENS + other_bytes // ATTACHMENT_BYTES_PER_TOKEN
+    return text + usual, text + images * LARGEST_IMAGE_TOKENS + other_bytes
+
+
+def estimate_call(arm: Arm, case: Case, limit: int | None = None) -> Estimate:
+    if not arm.base_url:
+        return Estimate(Reservation(), Reservation(), Reservation())
+    if isinstance(arm, AgentArm):
+        return _estimate_agent(arm)
+
+    def costing(prompt: int, output: int) -> Reservation:
+        return Reservation(worst_cost(prompt, output, arm.price), prompt + output)
+
+    usual, largest = _prompt_tokens(case.messages, case.tools, case.request_options)
+    limit = limit or OutputLimit(arm).for_case(case)
+    return Estimate(costing(usual, limit), costing(largest, limit), costing(largest, limit + UNBOUNDED_TOKENS))
+
+
+def _estimate_agent(arm: AgentArm) -> Estimate:
+    trial = Reservation(AGENT_OVERSHOOT * arm.trial_budget_usd * arm.priced, AGENT_OVERSHOOT * arm.trial_tokens)
+    longest_turn = Reservation(worst_cost(0, MOST_TOKENS, arm.price) or trial.usd, MOST_TOKENS)
+    return Estimate(trial, trial + longest_turn, trial + longest_turn)

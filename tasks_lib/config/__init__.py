@@ -1,0 +1,1 @@
+"""pitbird.toml, and reading and validating what users write."""

@@ -1,0 +1,51 @@
+"""What every check has."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+import msgspec
+
+from pitbird.tasks_lib.config.cells import list_cell
+from pitbird.tasks_lib.model import Json, PitbirdError, Record, Reply
+
+Failures = Iterator[tuple[str, str]]  # each is a reason and a detail
+
+
+class Check(Record, frozen=True):
+    """Its fields are those that a case file gives it. Each has a default that checks nothing."""
+
+    covers_tool_calls: ClassVar[bool] = False
+
+    @classmethod
+    def from_cell(cls, value: object, place: str) -> object:
+        """Convert a field's value from the way that people write it. None leaves the field at its default."""
+        return value
+
+    def validate(self, tools: Sequence[Json], place: str) -> None:
+        """Raise PitbirdError if the check could never work."""
+
+    def failures(self, text: str, reply: Reply) -> Failures:
+        """`text` is the reply's, normalized."""
+        raise NotImplementedError
+
+    def covers_text(self, text: str, looping: bool) -> bool:
+        """Whether passing accounts for all of the text, so that a reply which ended at its limit is still right."""
+        return False
+
+
+class ListCheck(Check, frozen=True):
+    """A check whose field is a list of phrases or patterns."""
+
+    @classmethod
+    def from_cell(cls, value: object, place: str) -> object:
+        return list_cell(value, place)
+
+    def validate(self, tools: Sequence[Json], place: str) -> None:
+        if not all(phrase.strip() for phrases in msgspec.structs.astuple(self) for phrase in phrases):
+            raise PitbirdError(place, "an empty phrase or pattern matches every reply", "Remove it.")
+
+
+def normalized(text: str) -> str:
+    """Remove the differences that nobody can see: line endings, no-break spaces, and how accents are encoded."""
+    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\xa0", " ").replace("\u202f", " "))

@@ -1,0 +1,115 @@
+"""What decides whether a change to files is right: a commit's tests, or a fixture's check script."""
+
+import os
+import re
+import shlex
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar
+
+from pitbird.tasks_lib.grading.edits import Edit
+from pitbird.tasks_lib.grading.paths import RUNNER_ONLY, RUNNER_TOO, is_test, runnable
+from pitbird.tasks_lib.grading.tampering import not_proven
+from pitbird.tasks_lib.model import CodeCase, CommitCase, FixtureCase, Grade, Reason
+from pitbird.tasks_lib.model.settings import SandboxSettings
+from pitbird.tasks_lib.system.sandbox.run import ProcessResult, SandboxCommand, run_confined
+from pitbird.tasks_lib.system.workspace import Workspace
+
+LOADS_A_SCRIPT = re.compile(r"(?:^|[;&])\s*(?:source|\.)\s", re.M)
+SETUP_SECONDS = 900
+INSTALLED = (".venv", "venv", "node_modules")
+
+
+class SetupError(Exception):
+    pass
+
+
+class Oracle(ABC):
+    name: ClassVar[str]
+    failure: ClassVar[Reason]
+    loads_a_script = False  # and so may get its commands from the change
+
+    @abstractmethod
+    def run(self, space: Workspace, sandbox: SandboxSettings, timeout: float | None = None) -> ProcessResult: ...
+
+    @abstractmethod
+    def owns(self, edit: Edit) -> bool:
+        """Whether this file is a test, or decides how tests run. If so, a reply's edit to it is discarded."""
+
+    def doubt(self, output: str) -> str | None:
+        """Why an exit status of 0 with this output is not to be believed."""
+        return None
+
+    def grade(self, result: ProcessResult) -> Grade:
+        if result.limit:
+            return Grade("hard_fail", result.limit, f"the {self.name} hit the sandbox's limit: {result.tail}")
+        if result.status:
+            return Grade("soft_fail", self.failure, result.tail or f"exit status {result.status}")
+        doubt = self.doubt(result.output)
+        return Grade("hard_fail", Reason.TAMPERED, doubt) if doubt else Grade("pass")
+
+
+class CommitTests(Oracle):
+    name, failure = "tests", Reason.TESTS_FAILED
+
+    def __init__(self, case: CommitCase) -> None:
+        self.case, self.template = case, case.test or ""
+
+    @property
+    def command_line(self) -> str:
+        tests = shlex.join(f"./{path}" if path.startswith("-") else path for path in runnable(self.case.tests))
+        return self.template.replace("{tests}", tests)
+
+    def run(self, space: Workspace, sandbox: SandboxSettings, timeout: float | None = None) -> ProcessResult:
+        command = SandboxCommand(("sh", "-c", self.command_line), space, self.case.repo, timeout=timeout)
+        return run_confined(command, sandbox)
+
+    def owns(self, edit: Edit) -> bool:
+        return self.hides(edit.path) if self.case.tests else edit.path not in self.case.files and is_test(edit.path)
+
+    def hides(self, path: str) -> bool:
+        """Whether a file of a tested commit is taken from the commit."""
+        named = re.search(rf"(^|\s)(\./)?{re.escape(path)}(\s|$)", self.template)
+        return bool(is_test(path) or RUNNER_ONLY.search(path) or RUNNER_TOO.search(path) or named)
+
+    def doubt(self, output: str) -> str | None:
+        return not_proven(output, self.case.proof, exact=bool(self.case.tests) and "{tests}" in self.template)
+
+
+class CheckScript(Oracle):
+    name, failure = "check", Reason.CHECK_FAILED
+
+    def __init__(self, case: FixtureCase) -> None:
+        self.case, self.loads_a_script = case, bool(LOADS_A_SCRIPT.search(case.check))
+
+    def run(self, space: Workspace, sandbox: SandboxSettings, timeout: float | None = None) -> ProcessResult:
+        script = space.root / "check.sh"
+        script.write_text(self.case.check)
+        shebang = re.match(r"#! *(.+)", self.case.check)
+        argv = (*(shebang[1].split() if shebang else ("bash",)), str(script))
+        return run_confined(SandboxCommand(argv, space, read=(script,), timeout=timeout), sandbox)
+
+    def owns(self, edit: Edit) -> bool:
+        """A written case may well ask for a new test, or an edit to package.json."""
+        was_a_test = is_test(edit.path) and edit.before is not None
+        return edit.path not in self.case.files and bool(RUNNER_ONLY.search(edit.path) or was_a_test)
+
+
+def oracle_for(case: CodeCase) -> Oracle:
+    if isinstance(case, CommitCase):
+        return CommitTests(case)
+    assert isinstance(case, FixtureCase)
+    return CheckScript(case)
+
+
+def set_up(space: Workspace, case: CodeCase, tree: str, sandbox: SandboxSettings) -> None:
+    """Check out a tree that no model has touched and run the set-up command, which alone may use the network."""
+    space.check_out(tree)
+    for name in INSTALLED if case.repository and not case.setup else ():
+        if (installed := Path(case.repository or "", name)).is_dir() and not os.path.lexists(space.tree / name):
+            (space.tree / name).symlink_to(installed)
+    if case.setup:
+        command = SandboxCommand(("sh", "-c", case.setup), space, case.repository, network=True, timeout=SETUP_SECONDS)
+        result = run_confined(command, sandbox)
+        if result.status or result.limit:
+            raise SetupError(f"the set-up command failed: {result.tail}")

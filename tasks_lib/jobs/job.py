@@ -1,0 +1,119 @@
+"""What every job says: how to plan a run, grade its trials, judge it and follow it up."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
+
+from pitbird.tasks_lib.cases.suite import read_suite
+from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.config.suites import Suite
+from pitbird.tasks_lib.model import AnyArm, Arm, Case, CodeCase, Json, PromptCase, Request, Result, Verdict
+from pitbird.tasks_lib.model.evidence import FaultResult
+from pitbird.tasks_lib.model.history import RunTally
+from pitbird.tasks_lib.rules.compare import Row
+from pitbird.tasks_lib.rules.gate import GateArms, RequestResult
+from pitbird.tasks_lib.rules.routes import CaseResult, Route
+from pitbird.tasks_lib.runs.engine import Runner, TrialRules
+from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.references import excuse_broken_cases
+from pitbird.tasks_lib.system.notify import Notice
+
+if TYPE_CHECKING:
+    from pitbird.tasks_lib.rules.series import DriftSeries
+
+
+class Work(NamedTuple):
+    """What a run is to try."""
+
+    arms: Sequence[AnyArm]
+    baseline: str | None
+    cases: Sequence[Case]
+    repeats: int
+    notes: list[str]
+
+
+class Tables(Protocol):
+    """What a job may ask of a run's checked tables. The warehouse answers."""
+
+    def outcomes(self, arm: str) -> Iterable[Row]: ...
+    def critical_cases(self) -> list[str]: ...
+    def has_untested_cases(self) -> bool: ...
+    def has_diffs(self) -> bool: ...
+    def passing_diffs(self, arm: str) -> list[Json]: ...
+    def case_results(self) -> Mapping[str, Sequence[CaseResult]]: ...
+    def promoted(self) -> set[str]: ...
+    def tallies(self, rules: Sequence[str]) -> list[RunTally]: ...
+    def requests(self, arms: GateArms) -> tuple[Mapping[RequestResult, int], str]: ...
+    def faults(self, arms: GateArms) -> tuple[FaultResult, ...]: ...
+
+
+class Job(TrialRules, ABC):
+    """The defaults suit a suite of cases that are graded one by one."""
+
+    rule: ClassVar[str]
+    regrade_rule: ClassVar[str]
+    paired: ClassVar[bool] = False  # candidates are compared with a baseline, case by case
+    shows_consistency: ClassVar[bool] = True
+
+    @property
+    def paired_baseline(self) -> str | None:
+        return self.plan.baseline if self.paired else None
+
+    # Planning
+
+    @classmethod
+    def scheduled_suites(cls, config: Config) -> list[str]:
+        return [name for name, suite in config.suites.items() if suite.rule == cls.rule and suite.arms]
+
+    @classmethod
+    def plan_work(cls, request: Request, suite: Suite, arms: Sequence[AnyArm], config: Config) -> Work:
+        """Read the cases, and refuse whatever could not run. The first of `arms` is the baseline, if there is one."""
+        from pitbird.tasks_lib.cases.preflight import preflight
+
+        cases, notes = preflight(read_suite(suite.path, config), arms, config)
+        usual = 3 if any(isinstance(case, CodeCase) for case in cases) else 1
+        repeats = request.repeats or suite.settings.repeats or config.run.repeats or usual
+        return Work(arms, arms[0].name if cls.paired and arms[1:] else None, cases, repeats, notes)
+
+    def arms_on_resume(self, today: Sequence[Arm]) -> Sequence[Arm]:
+        """Adjust the arms that the run's options give today, as planning would."""
+        return today
+
+    def cases_to_regrade(self, cases: Iterable[Case], config: Config) -> list[Case]:
+        """Today's form of each case that still asks the same thing."""
+        today = {case.id: case for case in read_suite(config.path(self.plan.source or ""), config)}
+        return [today[case.id] for case in cases if case.id in today and case.input_hash == today[case.id].input_hash]
+
+    async def after_trials(self, runner: Runner) -> None:
+        await excuse_broken_cases(runner)
+
+    # Judging
+
+    @abstractmethod
+    def judge(self, run: Run, tables: Tables) -> list[Verdict]: ...
+
+    # Following up
+
+    def retest(self, run: Run, verdicts: Sequence[Verdict]) -> Run | None:
+        """Plan more trials, if the verdicts call for them."""
+        return None
+
+    def notices(self, verdicts: Sequence[Verdict]) -> list[Notice]:
+        return []
+
+    def resume_could_matter(self, results: Iterable[Result]) -> bool:
+        return True
+
+    def review_sample(self, tables: Tables, arm: str) -> list[Json]:
+        return []
+
+    def routes(self, tables: Tables) -> list[Route]:
+        return []
+
+    def series(self, run: Run, tables: Tables) -> "dict[str, DriftSeries]":
+        """The history to draw for each arm."""
+        return {}
+
+    def checks_to_keep(self, run: Run, case: Case) -> Json:
+        """The checks for a regression case that is made from this one."""
+        return dict(case.checks or {}) if isinstance(case, PromptCase) else {}

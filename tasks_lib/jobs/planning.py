@@ -1,0 +1,106 @@
+"""From a request to a plan. All that can be refused is refused here, before any money is spent."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from pitbird.tasks_lib.arms.keys import withheld_note
+from pitbird.tasks_lib.arms.selection import choose_arms
+from pitbird.tasks_lib.arms.validation import check_url
+from pitbird.tasks_lib.config.project import make_home
+from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.config.schema import SuiteSettings
+from pitbird.tasks_lib.config.suites import Suite, find_suite
+from pitbird.tasks_lib.config.validate import convert
+from pitbird.tasks_lib.jobs import job_for_request, job_for_rule
+from pitbird.tasks_lib.model import AgentArm, ApiArm, Case, Json, PitbirdError, Plan, Request
+from pitbird.tasks_lib.model.settings import Amount, Concurrency, Count, Repeats
+from pitbird.tasks_lib.runs.caps import caps_for, check_affordable, estimate
+from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.lookup import new_run_id
+
+MAX_TRIALS = 2_000_000
+RANGES = {"budget": Amount, "budget_tokens": Count, "repeats": Repeats, "concurrency": Concurrency, "max_tokens": Count}
+
+
+def check_numbers(options: Json) -> None:
+    for name, kind in RANGES.items():
+        if options.get(name) is not None:
+            convert(options[name], kind, f"--{name.replace('_', '-')}")
+
+
+def checked_suite(request: Request, config: Config) -> Suite:
+    """Check the options, and find the suite that they name."""
+    check_numbers(dataclasses.asdict(request))
+    if request.base_url:
+        check_url("--base-url", request.base_url)
+    if (name := request.key_env) and name not in os.environ and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
+        fix = "Give the variable's name, and never the key itself."
+        raise PitbirdError("--key-env", "no variable has this name", fix)
+    return find_suite(request, config)
+
+
+def arms_for(request: Request, suite: SuiteSettings, config: Config) -> list[ApiArm | AgentArm]:
+    return choose_arms(request, suite, config, job_for_rule(suite.rule).paired)
+
+
+def make_plan(run_id: str, request: Request, config: Config) -> tuple[Plan, Sequence[Case]]:
+    suite = checked_suite(request, config)
+    job = job_for_request(request, suite.settings)
+    chosen = arms_for(request, suite.settings, config)
+    arms, baseline, cases, repeats, notes = job.plan_work(request, suite, chosen, config)
+    if request.stop_early and not (job.paired and baseline):
+        raise PitbirdError("--stop-early", "it needs a comparison of two arms", "Add a baseline, or leave it out.")
+    if len(cases) * repeats * len(arms) > MAX_TRIALS:
+        fix = "Use fewer cases, arms or repeats."
+        raise PitbirdError(suite.name, f"this makes more than {MAX_TRIALS:,} trials", fix)
+    notes += dict.fromkeys(filter(None, (withheld_note(arm, config) for arm in arms)))
+    plan = Plan(
+        run_id,
+        suite.name,
+        datetime.now(UTC),
+        job.rule,
+        tuple(arms),
+        {arm.name: len(cases) * repeats for arm in arms},
+        request,
+        caps_for(arms, request.budget, request.budget_tokens, config),
+        baseline=baseline,
+        repeats=repeats,
+        source=os.path.relpath(suite.path, config.root),
+        notes=tuple(notes),
+        compare=suite.settings.compare,
+        drift=suite.settings.drift,
+        gate=config.gate,
+        faults=config.faults,
+        sandbox=config.sandbox,
+    )
+    return plan, cases
+
+
+def new_run(run_id: str, request: Request, config: Config) -> Run:
+    plan, cases = make_plan(run_id, request, config)
+    check_affordable(plan, cases)
+    return Run.create(config.home, plan, cases)
+
+
+def dry_run(request: Request, config: Config) -> Json:
+    """Estimate the cost. A suite that is not mined yet is mined now, since the prompts decide it."""
+    mine_if_empty(request, config)
+    return estimate(*make_plan(new_run_id(config.home), request, config))
+
+
+def mine_if_empty(request: Request, config: Config) -> str | None:
+    """Mine a suite that has no cases yet, and say in words what was mined."""
+    suite = checked_suite(request, config)
+    if not (suite.settings.mine and suite.needs_mining):
+        return None
+    from filelock import FileLock
+
+    from pitbird.tasks_lib.mining.mine import mine
+
+    with FileLock(make_home(config.root) / "mining.lock"):
+        mined = mine(config.path(suite.settings.mine.repo), suite.path, suite.settings.mine, config)
+    reasons = "; ".join(f"{count} as {reason}" for reason, count in mined.reasons) or "none"
+    return f"Mined {len(mined.kept)} cases into {suite.path}. Commits dropped: {reasons}."

@@ -1,0 +1,128 @@
+"""A shadow run: recorded requests, replayed to a candidate under faults and gated against the primary's replies."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from pitbird.tasks_lib.arms.clients import GUARDED_RETRIES, apply_client, load_client
+from pitbird.tasks_lib.arms.faults import with_faults
+from pitbird.tasks_lib.arms.kinds import recorded_arm
+from pitbird.tasks_lib.cases.suite import shuffled
+from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.config.suites import Suite
+from pitbird.tasks_lib.grading.agreement import grade_against_primary, grade_standalone
+from pitbird.tasks_lib.grading.checks.tool_call import CallsTools, ExpectedCall
+from pitbird.tasks_lib.grading.tools import arguments_of
+from pitbird.tasks_lib.jobs.job import Job, Tables, Work
+from pitbird.tasks_lib.jobs.replay import read_traffic
+from pitbird.tasks_lib.model import (
+    AnyArm,
+    ApiArm,
+    Arm,
+    Attempt,
+    Case,
+    Grade,
+    Json,
+    Key,
+    PitbirdError,
+    Reply,
+    Request,
+    Result,
+    Verdict,
+)
+from pitbird.tasks_lib.rules.gate import GateArms, gate
+from pitbird.tasks_lib.runs.engine import Runner
+from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.lane import Call
+from pitbird.tasks_lib.runs.ledger import Graded
+from pitbird.tasks_lib.runs.machine import Machine
+
+
+class ShadowJob(Job):
+    rule = regrade_rule = "gate"
+    shows_consistency = False
+
+    @classmethod
+    def plan_work(cls, request: Request, suite: Suite, arms: Sequence[AnyArm], config: Config) -> Work:
+        """With one arm, it is the candidate and the recorded replies are the primary. Else the first is the primary."""
+        load_client(request.client or "", config.root)
+        if agent := next((arm for arm in arms if not isinstance(arm, ApiArm)), None):
+            raise PitbirdError(f"arm {agent.name}", "an agent cannot answer recorded requests", "Use API arms.")
+        if (request.repeats or 1) > 1:
+            raise PitbirdError("--repeats", "a replayed request counts once", "Leave it out, and record more requests.")
+        traffic = read_traffic(suite.path, config.secrets.allow)
+        again = [arms[0].as_second_opinion()] if arms[1:] and not request.primary_once else []
+        if not arms[1:]:
+            why = "no reply is recorded; name the primary too, as the first --arm or --model"
+            if silent := [f"request {case.id}" for case in traffic.cases if not case.recorded]:
+                traffic.unusable[why] = silent
+            traffic.cases, arms = [case for case in traffic.cases if case.recorded], [recorded_arm(), *arms]
+        if not traffic.cases:
+            fix = " ".join(traffic.notes) or "The file is empty."
+            raise PitbirdError(suite.path, "no request here can be replayed", fix)
+        candidates = [replace(arm, retries=_client_retries(request)) for arm in arms[1:]]
+        return Work([arms[0], *candidates, *again], arms[0].name, shuffled(traffic.cases), 1, traffic.notes)
+
+    def arms_on_resume(self, today: Sequence[Arm]) -> Sequence[Arm]:
+        retries = _client_retries(self.plan.request)
+        return [replace(arm, retries=retries) if arm.name in self.plan.candidates else arm for arm in today]
+
+    def cases_to_regrade(self, cases: Iterable[Case], config: Config) -> list[Case]:
+        return list(cases)
+
+    def wrap_call(self, arm: Arm, call: Call, root: Path) -> Call:
+        if arm.name not in self.plan.candidates:
+            return call
+        client, faults = load_client(self.plan.request.client or "", root), self.plan.faults
+
+        async def shadowed(case: Case, number: int, limit: int) -> Attempt:
+            attempt = await with_faults(lambda: call(case, number, limit), case.id, number, faults, arm.timeout)
+            return apply_client(client, attempt, case.tools)
+
+        return shadowed
+
+    def keeps_errors(self, arm: str) -> bool:
+        return arm in self.plan.candidates
+
+    def grades_later(self, arm: str) -> bool:
+        return arm != self.plan.baseline
+
+    async def grade(self, machine: Machine, case: Case, reply: Reply) -> Grade:
+        return grade_standalone(reply)
+
+    async def after_trials(self, runner: Runner) -> None:
+        """Grade the other arms' trials, now that the primary's replies are in."""
+        journal, ignore = runner.journal, self.plan.gate.ignore_arguments
+        for key in [key for key in journal.ledger.trials if self.grades_later(key.arm)]:
+            reply, before = journal.reply(key), journal.grade(key)
+            if own := grade_standalone(reply) if reply else before:
+                primary = journal.reply(key._replace(arm=self.plan.baseline or ""))
+                final = grade_against_primary(own, reply, primary, ignore, runner.cases[key.case_id].tools)
+                if final != before:
+                    journal.write(Graded(key, final))
+
+    def judge(self, run: Run, tables: Tables) -> list[Verdict]:
+        plan, verdicts = self.plan, []
+        again = next((arm.name for arm in plan.arms if arm.second_opinion), None)
+        for arms in (GateArms(name, plan.baseline or "", again) for name in plan.candidates):
+            seen, causes = tables.requests(arms)
+            verdict = gate(arms.candidate, seen, plan.gate, causes=causes)
+            evidence = replace(verdict.evidence, client=plan.request.client, faults=tables.faults(arms))
+            verdicts.append(replace(verdict, evidence=evidence))
+        return verdicts
+
+    def resume_could_matter(self, results: Iterable[Result]) -> bool:
+        return "hold" in results
+
+    def checks_to_keep(self, run: Run, case: Case) -> Json:
+        """The calls that the primary made."""
+        with run.journal() as journal:
+            reply = journal.reply(Key(self.plan.baseline or "", case.id, 1))
+        calls = tuple(ExpectedCall(call.name, arguments_of(call)) for call in reply.tool_calls) if reply else ()
+        return dict(msgspec.to_builtins(CallsTools(calls)))
+
+
+def _client_retries(request: Request) -> int:
+    return 0 if request.client == "blind" else GUARDED_RETRIES

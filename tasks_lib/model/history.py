@@ -1,0 +1,53 @@
+"""Records of the past, as the drift rule reads them."""
+
+from datetime import date, datetime
+from typing import NamedTuple
+
+from pitbird.tasks_lib.model.record import Record
+from pitbird.tasks_lib.model.trial import Outcome
+
+
+class RunTally(NamedTuple):
+    """One arm of one stored run. Each of `cases` is an id, a version, and the trials graded and failed."""
+
+    run_id: str
+    arm: str
+    cases: list[tuple[str, str | None, int, int]]
+    completion: float
+    cli_version: str
+    served_model: str | None
+    tokens: float | None
+    kind: str
+    night: date
+    started_at: datetime
+    model: str
+    agent: str | None
+    settings_hash: str | None
+    configured: bool
+    config_hash: str | None
+    overridden: bool | None
+
+
+class Reset(Record, frozen=True):
+    """The moment from which an arm's series starts again, and the latest run before it."""
+
+    arm: str
+    at: datetime
+    run_id: str | None = None
+
+    def precedes(self, run: RunTally) -> bool:
+        """Ids keep their order whatever the clock did, so they decide where they can."""
+        return run.run_id > self.run_id if self.run_id and run.kind != "import" else run.started_at > self.at
+
+
+class ImportedLine(NamedTuple):
+    """A trial in another script's results, from the line `number` of its file."""
+
+    number: int
+    day: date
+    model: str
+    cli_version: str
+    case_id: str
+    trial: int
+    outcome: Outcome
+    cost: float | None

@@ -1,0 +1,1 @@
+"""A rollout's stages, and the proxy's records."""

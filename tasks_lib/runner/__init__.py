@@ -1,1 +1,0 @@
-"""Trials under a budget, with retries and rate limits."""

@@ -1,0 +1,1 @@
+"""Git, the sandbox, scratch space, secrets, files and the terminal."""

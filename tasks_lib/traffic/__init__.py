@@ -1,1 +1,0 @@
-"""Recorded and live requests, compared between two endpoints."""

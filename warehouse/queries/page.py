@@ -1,0 +1,82 @@
+"""The grid of cases and the tables that only a run's HTML report shows."""
+
+import msgspec
+
+from pitbird.tasks_lib.model import Json, Plan
+from pitbird.tasks_lib.report.text import Table, percent
+from pitbird.tasks_lib.runs.folder import Run
+from pitbird.warehouse.history import Connection, rows
+
+GRID_TRIALS = 50_000
+GRID_CHARS = 30_000_000  # shared out among the texts, so that a large run still opens at once
+
+GRID = """
+    WITH tried AS (
+        SELECT case_id, count(*) FILTER (outcome NOT IN ('pass', 'unchecked')) > 0 AS troubled, list({{
+            arm: arm, repeat: repeat, outcome: outcome, reason: reason, detail: cut(detail), reply: cut(coalesce(
+                diff, list_aggregate([c.name || '(' || c.arguments || ')' FOR c IN tool_calls], 'string_agg',
+                    chr(10)), answer))
+        }} ORDER BY repeat) AS trials
+        FROM trials WHERE run_id = $run GROUP BY case_id
+    )
+    SELECT to_json({{case_id: case_id, prompt: cut(prompt), reference: cut(reference), tags: tags,
+        trials: trials}}) AS item
+    FROM tried JOIN (FROM cases WHERE run_id = $run) USING (case_id) ORDER BY troubled DESC, case_id LIMIT {cases}
+"""
+GROUPS = {
+    "Tag": "SELECT case_id, unnest(list_distinct(tags)) AS name, name AS rank FROM cases WHERE run_id = $run",
+    "Input length": """
+        SELECT case_id, len(input_chars::VARCHAR) AS rank, format('under {:,} characters', (10 ** rank)::BIGINT) AS name
+        FROM cases WHERE run_id = $run AND input_chars IS NOT NULL""",
+}
+
+
+def case_grid(db: Connection, plan: Plan) -> tuple[int, list[msgspec.Raw]]:
+    """The number of cases, and as many of them as the page can hold, with their trials, as JSON."""
+    total = rows(db, "SELECT count(*) AS n FROM cases WHERE run_id = $run", run=plan.run_id)[0]["n"]
+    width = min(max(GRID_CHARS // (min(plan.trial_count, GRID_TRIALS) + 2 * total), 300), 50_000)
+    db.execute(
+        f"CREATE TEMP MACRO cut(t) AS CASE WHEN len(t) > {width} THEN t[:{width}] || '… (the rest is in "
+        "DuckDB)' ELSE t END"
+    )
+    items = rows(db, GRID.format(cases=max(total * GRID_TRIALS // plan.trial_count, 1)), run=plan.run_id)
+    return total, [msgspec.Raw(row["item"]) for row in items]
+
+
+def failure_shapes(db: Connection, summary: Json, arms: list[str]) -> list[Table]:
+    def pivot(title: str, cells: dict[tuple[str, str], str]) -> Table:
+        names = list(dict.fromkeys(name for name, _ in cells))[:40]
+        return [[title, *arms], *([name, *(cells.get((name, arm), "–") for arm in arms)] for name in names)]
+
+    if not summary["reasons"]:
+        return []
+    reasons = [(f"{row['reason']} ({row['outcome'].replace('_', ' ')})", row) for row in summary["reasons"]]
+    tables = [pivot("Trials by reason", {(name, row["arm"]): f"{row['trials']:,}" for name, row in reasons})]
+    for title, groups in GROUPS.items():
+        query = f"""SELECT name, arm, count(*) FILTER (outcome LIKE '%_fail') AS failed, count(*) AS planned
+            FROM trials JOIN ({groups}) USING (case_id) WHERE run_id = $run AND checked GROUP BY name, rank,
+                arm ORDER BY rank"""
+        if found := rows(db, query, run=summary["run_id"]):
+            cells = {(r["name"], r["arm"]): f"{percent(r['failed'] / r['planned'])} of {r['planned']:,}" for r in found}
+            tables.append(pivot(f"Failing, by {title.lower()}", cells))
+    return tables
+
+
+def consistency(db: Connection, run: Run) -> Table | None:
+    """How steady outcomes are across this run's repeats, and against the previous run of the same arm and model."""
+    rates = """SELECT case_id, version, avg((outcome = 'pass')::INTEGER) AS rate
+        FROM trials JOIN cases USING (run_id, case_id)
+        WHERE run_id = ${} AND arm = $arm AND outcome IN ('pass', 'soft_fail', 'hard_fail') GROUP BY ALL"""
+    counts = f"""SELECT count(*) AS cases, count(*) FILTER (now.rate IN (0, 1)) AS steady, count(old.rate) AS shared,
+            count(*) FILTER (now.rate < old.rate) AS worse, count(*) FILTER (now.rate > old.rate) AS better
+        FROM ({rates.format("run")}) now LEFT JOIN ({rates.format("previous")}) old USING (case_id, version)"""
+    earlier = """SELECT max(run_id) AS id FROM runs JOIN arms USING (run_id)
+        WHERE suite = $suite AND arm = $arm AND model = $model AND kind = 'run' AND run_id < $run"""
+    table = [["Arm", "Same outcome on every repeat", "Previous run", "Cases now worse", "Cases now better"]]
+    for arm in run.plan.arms:
+        previous = rows(db, earlier, suite=run.plan.suite, arm=arm.name, model=arm.model, run=run.id)[0]["id"]
+        c = rows(db, counts, run=run.id, previous=previous, arm=arm.name)[0]
+        moved = [f"{c[name]:,} of {c['shared']:,}" if previous else "–" for name in ("worse", "better")]
+        steady = f"{c['steady']:,} of {c['cases']:,} cases" if run.plan.repeats > 1 else "one try each"
+        table.append([arm.name, steady, previous or "none", *moved])
+    return table if run.plan.repeats > 1 or any(row[2] != "none" for row in table[1:]) else None

@@ -1,0 +1,75 @@
+"""What a job asks of its run's tables."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from pitbird.tasks_lib.model import Json
+from pitbird.tasks_lib.model.evidence import FaultResult
+from pitbird.tasks_lib.model.history import RunTally
+from pitbird.tasks_lib.rules.compare import Row
+from pitbird.tasks_lib.rules.gate import GateArms, RequestResult
+from pitbird.tasks_lib.rules.routes import CaseResult
+from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.system.sql_text import literal
+from pitbird.warehouse.history import Connection, open_history, rows
+from pitbird.warehouse.queries.nights import suite_tallies
+from pitbird.warehouse.queries.traffic import by_fault, count_requests
+
+
+class RunTables:
+    """`db` holds the whole history or, with `alone`, only this run."""
+
+    def __init__(self, db: Connection, run: Run, alone: bool = False) -> None:
+        self.db, self.run, self.alone = db, run, alone
+
+    def _rows(self, query: str, **values: object) -> list[Json]:
+        return rows(self.db, query, run=self.run.id, **values)
+
+    def outcomes(self, arm: str) -> Iterable[Row]:
+        query = f"""SELECT case_id, outcome, coalesce(reason, '') FROM trials
+            WHERE run_id = {literal(self.run.id)} AND arm = {literal(arm)} AND checked ORDER BY 1"""
+        return map(Row._make, self.db.execute(query).fetchall())
+
+    def critical_cases(self) -> list[str]:
+        return [row["case_id"] for row in self._rows("SELECT case_id FROM cases WHERE run_id = $run AND critical")]
+
+    def has_untested_cases(self) -> bool:
+        return bool(self._rows("FROM cases WHERE run_id = $run AND needs_review LIMIT 1"))
+
+    def has_diffs(self) -> bool:
+        return bool(self._rows("FROM trials WHERE run_id = $run AND (patch IS NOT NULL OR diff IS NOT NULL) LIMIT 1"))
+
+    def passing_diffs(self, arm: str) -> list[Json]:
+        """One for each case."""
+        query = """SELECT DISTINCT ON (case_id) arm, case_id, repeat, diff, prompt, reference, needs_review
+            FROM trials JOIN cases USING (run_id, case_id)
+            WHERE run_id = $run AND arm = $arm AND outcome = 'pass' AND diff IS NOT NULL ORDER BY case_id, repeat"""
+        return self._rows(query, arm=arm)
+
+    def case_results(self) -> dict[str, list[CaseResult]]:
+        query = """SELECT arm, case_id, any_value(tags) AS tags, count(*) AS planned,
+                count(*) FILTER (outcome = 'pass') AS passed,
+                count(*) FILTER (outcome IN ('error', 'skipped')) AS ungraded,
+                CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END AS cost
+            FROM trials JOIN cases USING (run_id, case_id) WHERE run_id = $run AND checked GROUP BY arm, case_id"""
+        by_arm = defaultdict(list)
+        for row in self._rows(query):
+            by_arm[row.pop("arm")].append(CaseResult(**row))
+        return by_arm
+
+    def promoted(self) -> set[str]:
+        return {row["arm"] for row in self._rows("SELECT arm FROM verdicts WHERE run_id = $run AND result = 'promote'")}
+
+    def tallies(self, rules: Sequence[str]) -> list[RunTally]:
+        """Of the whole suite, with this run's rows in place of any that were stored for it before."""
+        found = suite_tallies(self.db, self.run.plan.suite, rules)
+        if not self.alone:
+            return found
+        with open_history(self.run.home) as history:
+            return found + [t for t in suite_tallies(history, self.run.plan.suite, rules) if t.run_id != self.run.id]
+
+    def requests(self, arms: GateArms) -> tuple[Mapping[RequestResult, int], str]:
+        return count_requests(self.db, [self.run.id], arms)
+
+    def faults(self, arms: GateArms) -> tuple[FaultResult, ...]:
+        return by_fault(self.db, [self.run.id], arms)
