@@ -49,10 +49,9 @@ def plan_run(run: Run, request: Request | None, config: Config) -> None:
 
 @task(name="collect rows", task_run_name="collect rows", **STEP)
 def collect_rows(run: Run, journal: Journal) -> None:
-    cases, ledger = run.read_cases(), journal.ledger
+    ledger = journal.ledger
     with closing(history.in_memory()) as db:
-        trials = trial_rows(run.plan, cases, journal)
-        store.draft(db, run, trials, case_rows(run.id, cases.values()), ledger.spent.usd, ledger.adapted)
+        store.draft(db, run, trial_rows(run, journal), case_rows(run), ledger.spent.usd, ledger.adapted)
 
 
 @task(name="check expectations", task_run_name="check expectations", **STEP)

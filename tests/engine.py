@@ -61,4 +61,4 @@ def carry_on(run):
     with run.journal() as journal:
         fault = asyncio.run(work(journal))
         adapted = [note for notes in journal.ledger.adapted.values() for note in notes]
-        return Tried(run, list(trial_rows(run.plan, run.read_cases(), journal)), fault, adapted)
+        return Tried(run, list(trial_rows(run, journal)), fault, adapted)

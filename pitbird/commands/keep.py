@@ -20,9 +20,8 @@ TAG = "regression"
 
 def keep(run: Run, case_id: str, target: Path, critical: bool, more: Json) -> Path:
     """Copy a case into a folder of cases or a .jsonl file. `more` adds to its checks."""
-    cases = run.read_cases()
-    if not (case := cases.get(case_id)):
-        raise PitbirdError(run.id, f"it has no case {case_id!r}", suggest(case_id, cases))
+    if not (case := run.cases.get(case_id)):
+        raise PitbirdError(run.id, f"it has no case {case_id!r}", suggest(case_id, run.cases))
     case = replace(case, tags=tuple(dict.fromkeys([*case.tags, TAG])), critical=critical or case.critical)
     if isinstance(case, CodeCase):
         return _keep_folder(run, case, target)

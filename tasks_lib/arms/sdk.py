@@ -8,11 +8,12 @@ import httpx2
 import openai
 
 from pitbird.tasks_lib.arms.credentials import api_key, request_headers
-from pitbird.tasks_lib.arms.endpoint import Endpoint, Response, read_capped
+from pitbird.tasks_lib.arms.endpoint import MAX_RESPONSE_BYTES, Endpoint, Response, read_capped
 from pitbird.tasks_lib.arms.wire.chat import PATH
 from pitbird.tasks_lib.model import ApiArm, Arm
 
 CONNECT_SECONDS = 15
+JSON = "application/json"
 
 
 class CappedHttpClient(openai.DefaultAioHttpClient):
@@ -21,7 +22,11 @@ class CappedHttpClient(openai.DefaultAioHttpClient):
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         options["stream"] = True
         response = await super().send(request, **options)
+        length = "" if "content-encoding" in response.headers else response.headers.get("content-length", "")
         try:
+            if length.isdigit() and int(length) <= MAX_RESPONSE_BYTES:
+                await response.aread()
+                return response
             content = await read_capped(response.aiter_bytes())
         finally:
             await response.aclose()
@@ -31,7 +36,7 @@ class CappedHttpClient(openai.DefaultAioHttpClient):
 
 class ArmClient(openai.AsyncOpenAI):
     def __init__(self, arm: Arm) -> None:
-        self.arm_headers = request_headers(arm)
+        self.arm_headers: dict[str, str | openai.Omit] = {**request_headers(arm)}
         http_client = CappedHttpClient(
             follow_redirects=False,
             verify=not (arm.base_url or "").startswith("http://"),  # loading certificates takes time
@@ -40,12 +45,12 @@ class ArmClient(openai.AsyncOpenAI):
         timeout, key = httpx2.Timeout(None, connect=CONNECT_SECONDS), api_key(arm) or "none"
         super().__init__(base_url=arm.base_url, api_key=key, max_retries=0, timeout=timeout, http_client=http_client)
         self.admin_api_key = None
+        http_client.headers.update({"Accept": JSON, "Content-Type": JSON, "User-Agent": self.user_agent})
 
     @property
     def default_headers(self) -> dict[str, str | openai.Omit]:
         """The SDK's own include some from OPENAI_* variables, which are meant for another host."""
-        usual = {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": self.user_agent}
-        return {**usual, **self.arm_headers}
+        return self.arm_headers
 
 
 @asynccontextmanager

@@ -75,4 +75,4 @@ def retest_of(night: Run, names: set[str]) -> Run:
     retest = replace(
         retest, arms=arms, repeats=repeats, planned=dict.fromkeys(sorted(names), plan.case_count * repeats)
     )
-    return Run.create(night.home, retest, night.read_cases().values())
+    return Run.create(night.home, retest, night.cases.values())

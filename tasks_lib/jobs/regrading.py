@@ -16,7 +16,7 @@ from pitbird.tasks_lib.runs.lookup import new_run_id
 def regraded(old: Run, config: Config) -> Run:
     """Write the new run's folder. A case that now asks something else is left out."""
     plan, job, suite = old.plan, job_of(old.plan), config.suites.get(old.plan.suite)
-    cases = job.cases_to_regrade(old.read_cases().values(), config)
+    cases = job.cases_to_regrade(old.cases.values(), config)
     if not cases:
         fix = "Start a new run."
         raise PitbirdError(plan.suite, "every case has changed or gone, so no stored reply answers one", fix)

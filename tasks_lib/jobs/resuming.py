@@ -27,7 +27,7 @@ def reopen(run: Run, config: Config, usd: float | None = None, tokens: int | Non
     A new budget is the total for the run, with what it has spent. One raised in pitbird.toml counts too.
     """
     check_numbers({"budget": usd, "budget_tokens": tokens})
-    plan, cases = run.plan, run.read_cases()
+    plan, cases = run.plan, run.cases
     if plan.kind == "retest":
         fix = f"Resume that instead: `pitbird resume {plan.parent}`."
         raise PitbirdError(run.id, "a retest shares the budget of its night", fix)

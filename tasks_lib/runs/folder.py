@@ -92,7 +92,8 @@ class Run:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise PitbirdError(path, f"the plan is damaged ({error})", "Restore it, or start a new run.") from None
 
-    def read_cases(self) -> dict[str, Case]:
+    @cached_property
+    def cases(self) -> dict[str, Case]:
         if self.plan.kind in ("import", "proxy"):
             fix = "Name a run that pitbird made."
             raise PitbirdError(self.id, f"this is a record made by `pitbird {self.plan.kind}`", fix)

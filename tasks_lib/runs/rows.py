@@ -23,6 +23,7 @@ from pitbird.tasks_lib.model import (
     Trial,
     credible,
 )
+from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.runs.journal import Journal
 from pitbird.tasks_lib.runs.ledger import Tally
 
@@ -71,9 +72,9 @@ def without_text(row: Trial) -> Trial:
     return replace(row, detail=None, answer=None, reasoning=None, tool_calls=None, diff=None)
 
 
-def trial_rows(plan: Plan, cases: Mapping[str, Case], journal: Journal) -> Iterator[Trial]:
+def trial_rows(run: Run, journal: Journal) -> Iterator[Trial]:
     """One row for each trial that was graded. Whether that is the whole plan is for the expectations to say."""
-    arms = {arm.name: arm for arm in plan.arms}
+    plan, cases, arms = run.plan, run.cases, {arm.name: arm for arm in run.plan.arms}
     for key, tally in list(journal.ledger.trials.items()):
         if grade := journal.grade(key):
             case, answer = cases.get(key.case_id) or Case(key.case_id, ()), journal.answer(key) or Attempt()
@@ -93,10 +94,10 @@ def arm_rows(plan: Plan, adapted: Mapping[str, Iterable[str]]) -> Iterator[Json]
         yield row
 
 
-def case_rows(run_id: str, cases: Iterable[Case]) -> Iterator[Json]:
-    for case in cases:
+def case_rows(run: Run) -> Iterator[Json]:
+    for case in run.cases.values():
         yield {
-            "run_id": run_id,
+            "run_id": run.id,
             "case_id": case.id,
             "version": case.version,
             "prompt": case.prompt,

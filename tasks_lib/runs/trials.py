@@ -27,7 +27,7 @@ from pitbird.tasks_lib.system.resources import usable_connections
 async def new_runner(run: Run, journal: Journal, rules: TrialRules, machine: Machine) -> Runner:
     plan = run.plan
     lanes = {arm.name: await _open_lane(arm, run, rules, machine) for arm in plan.arms}
-    return Runner(plan, run.read_cases(), journal, lanes, rules, machine, run.spent_elsewhere())
+    return Runner(plan, run.cases, journal, lanes, rules, machine, run.spent_elsewhere())
 
 
 async def run_all(runner: Runner, fan_out: Callable[[Runner], Awaitable[None]]) -> PitbirdError | None:

@@ -24,7 +24,7 @@ def test_a_passing_fault_is_retried(endpoint, passing):
 @pytest.mark.parametrize("blocked", [1, 30])
 def test_a_firewall_costs_only_the_prompts_that_it_blocks_on_every_resume(endpoint, blocked):
     cases = numbered_cases(100)
-    first = int(next(iter(planned(cases, "http://127.0.0.1:1").read_cases()))[1:])
+    first = int(next(iter(planned(cases, "http://127.0.0.1:1").cases))[1:])
     bad = {(first + 3 * n) % 100 for n in range(blocked)}
     server = endpoint(lambda body: page(403) if number(body) in bad else echo(body))
     run = tried(cases, server.url)

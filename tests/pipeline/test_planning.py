@@ -22,6 +22,6 @@ def test_other_cases_or_another_host_under_a_known_name_are_no_part_of_its_serie
 def test_the_latest_run_is_the_latest_though_an_earlier_one_had_a_fast_clock():
     first = planned(numbered_cases(1), "http://127.0.0.1:1")
     fast = f"{datetime.now(UTC) + timedelta(hours=2):%Y%m%d-%H%M%S}-999fff"
-    Run.create(first.home, replace(first.plan, run_id=fast), first.read_cases().values())
+    Run.create(first.home, replace(first.plan, run_id=fast), first.cases.values())
     latest = planned("cases.jsonl", "http://127.0.0.1:1")
     assert find_run(first.home).id == find_run(first.home, "cases").id == latest.id < new_run_id(first.home)
