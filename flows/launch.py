@@ -9,6 +9,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 from pitbird.flows.server import reporting_to, server_if_needed
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.jobs.planning import arms_for, checked_suite, new_run
+from pitbird.tasks_lib.jobs.regrading import regraded
 from pitbird.tasks_lib.model import FailedExpectationsError, PitbirdError, Request, UnfinishedError
 from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.runs.lookup import new_run_id
@@ -37,13 +38,12 @@ def resume(run: Run, config: Config, budget: float | None = None, budget_tokens:
 
 
 def regrade(run: Run, config: Config) -> Run:
-    from pitbird.tasks_lib.jobs.regrading import regraded
 
     return _launch(lambda: regraded(run, config), config)
 
 
 def _server_is_busy(error: BaseException) -> bool:
-    """Prefect's SQLite answers 503 when several runs start at once."""
+    """Whether it is the 503 that Prefect's SQLite gives when several runs start at once."""
     return getattr(getattr(error, "response", None), "status_code", None) == 503
 
 

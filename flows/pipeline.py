@@ -123,7 +123,7 @@ def evaluate(config: Config, run_id: str, request: Request | None) -> list[Verdi
 
 
 def has_drifted(verdicts: Sequence[Verdict]) -> bool:
-    """Such an alarm names the flow run's state, whatever else went wrong."""
+    """Whether an arm has drifted. That names the flow run's state, whatever else went wrong."""
     return any(verdict.result == "drifted" for verdict in verdicts)
 
 

@@ -31,7 +31,7 @@ def not_a_routine_ending(record: logging.LogRecord) -> bool:
 
 @contextmanager
 def ignoring_server_errors() -> Iterator[None]:
-    """A run must not fail because Prefect's server cannot be told about it."""
+    """Ignore errors, since a run must not fail because Prefect's server cannot be told about it."""
     with suppress(Exception):
         yield
 
@@ -40,9 +40,8 @@ def label(name: str, tags: Sequence[str]) -> None:
     """Name and tag the flow run. `prefect.tags` would cost each task a request for a concurrency slot."""
     logging.getLogger("prefect.task_runs").addFilter(not_a_routine_ending)
     with ignoring_server_errors():
-        cast(FlowRunContext, get_run_context()).client.update_flow_run(
-            flow_run.id, name=plain(name)[:200], tags=sorted({*flow_run.tags, *map(plain, tags)})
-        )
+        client, tags = cast(FlowRunContext, get_run_context()).client, sorted({*flow_run.tags, *map(plain, tags)})
+        client.update_flow_run(flow_run.id, name=plain(name)[:200], tags=tags)
 
 
 def attach(suite: str, markdown: str, tables: dict[str, list[Json]]) -> None:

@@ -31,7 +31,7 @@ class Server(NamedTuple):
         return f"http://127.0.0.1:{self.port}/api"
 
     def wait(self) -> None:
-        """Its socket is listening already, so the first request simply waits for the answer."""
+        """Wait until it answers. Its socket is listening already, so one request is enough."""
         connection = HTTPConnection("127.0.0.1", self.port, timeout=START_SECONDS)
         try:
             connection.request("GET", "/api/health")

@@ -44,10 +44,9 @@ class Checked(Record, frozen=True):
 
 
 def explain(results: Sequence[Checked]) -> str:
-    failed = (
-        f"  {r.name}: not so for {r.unexpected} of {r.rows} ({'; '.join(r.examples)})" for r in results if not r.success
-    )
-    return "\n".join(["Failed expectations:", *failed])
+    failed = [r for r in results if not r.success]
+    lines = (f"  {r.name}: not so for {r.unexpected} of {r.rows} ({'; '.join(r.examples)})" for r in failed)
+    return "\n".join(["Failed expectations:", *lines])
 
 
 _turn = threading.Lock()
@@ -58,10 +57,8 @@ def start() -> subprocess.Popen[bytes]:
     """Start the process, unless it is running. It ends when its input closes, so also when this one is killed."""
     if not _processes or _processes[0].poll() is not None:
         command = [sys.executable, "-P", "-m", "pitbird.warehouse.expectations"]
-        pipe = subprocess.PIPE
-        _processes[:] = [
-            subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True)
-        ]
+        pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
+        _processes[:] = [subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=nowhere, start_new_session=True)]
     return _processes[0]
 
 

@@ -15,7 +15,7 @@ import msgspec
 from pitbird.tasks_lib.model import MAX_TRIAL_USD, OUTCOMES
 from pitbird.warehouse.checker import Checked
 
-TEXT = ("run_id", "arm", "case_id", "outcome", "cli_version")
+TEXT = dict.fromkeys(("run_id", "arm", "case_id", "outcome", "cli_version"), "str")
 SHOWN = {"trials": ["run_id", "arm", "case_id", "repeat"], "arms": ["run_id", "arm", "stored", "planned"]}
 
 
@@ -46,9 +46,7 @@ class Suite:
         context = gx.get_context(mode="ephemeral")
         context.variables.progress_bars = ProgressBarsConfig(globally=False)
         source = context.data_sources.add_pandas("pitbird")
-        self.batches = {
-            frame: source.add_dataframe_asset(frame).add_batch_definition_whole_dataframe(frame) for frame in SHOWN
-        }
+        self.batches = {f: source.add_dataframe_asset(f).add_batch_definition_whole_dataframe(f) for f in SHOWN}
         self.suites = {frame: gx.ExpectationSuite(name=frame) for frame in SHOWN}
         for frame, says, expectation in expectations():
             expectation.meta = {"says": says}
@@ -59,9 +57,7 @@ class Suite:
 
         found: dict[str, Checked] = {}
         for frame in ("arms", "trials"):
-            data = pandas.read_csv(
-                folder / f"{frame}.csv", dtype=dict.fromkeys(TEXT, "str"), keep_default_na=False, na_values=[""]
-            )
+            data = pandas.read_csv(folder / f"{frame}.csv", dtype=TEXT, keep_default_na=False, na_values=[""])
             batch = self.batches[frame].get_batch({"dataframe": data})
             outcome = batch.validate(self.suites[frame], result_format="BOOLEAN_ONLY")
             for result in outcome.results:

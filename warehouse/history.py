@@ -51,15 +51,12 @@ def column_types(db: Connection, table: str) -> dict[str, str]:
 def serve_from(db: Connection, table: str, paths: Sequence[Path]) -> None:
     """Replace an empty table with a view of Parquet files."""
     empty = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in column_types(db, table).items())
-    db.execute(
-        f"DROP TABLE {table}; CREATE VIEW {table} AS SELECT {empty} WHERE false UNION ALL BY NAME {_parquet(paths)}"
-    )
+    typed = f"SELECT {empty} WHERE false UNION ALL BY NAME {_parquet(paths)}"
+    db.execute(f"DROP TABLE {table}; CREATE VIEW {table} AS {typed}")
 
 
 def is_on_disk(db: Connection) -> bool:
-    return (
-        rows(db, "SELECT path FROM duckdb_databases() WHERE database_name = current_database()")[0]["path"] is not None
-    )
+    return bool(rows(db, "FROM duckdb_databases() WHERE database_name = current_database() AND path IS NOT NULL"))
 
 
 @contextmanager
@@ -140,9 +137,8 @@ def _catch_up(db: Connection, home: Path, stamps: dict[str, str]) -> None:
         for table in LARGE:
             db.execute(f"INSERT INTO {table} BY NAME {_parquet([folder / f'{table}.parquet' for folder in folders])}")
         load_results(db, [folder / RESULT for folder in folders])
-        db.execute(
-            f"INSERT INTO pitbird_loaded SELECT unnest({literal(list(due))}), unnest({literal(list(due.values()))})"
-        )
+        runs, marks = literal(list(due)), literal(list(due.values()))
+        db.execute(f"INSERT INTO pitbird_loaded SELECT unnest({runs}), unnest({marks})")
     db.commit()
     for path in forgotten:
         if not (home / "runs" / path.name).exists() or path.name in due:  # else it is still being removed

@@ -49,9 +49,8 @@ def _write_parquet(db: Connection, table: str, records: Iterable[object], path: 
             for record in records:
                 longest = max(longest, file.write(msgspec.json.encode(record) + b"\n"))
         columns = ", ".join(f"\"{name}\": '{kind}'" for name, kind in history.column_types(db, table).items())
-        options = (
-            f"format = 'newline_delimited', hive_partitioning = false, maximum_object_size = {longest + (1 << 20)}"
-        )
+        largest = longest + (1 << 20)
+        options = f"format = 'newline_delimited', hive_partitioning = false, maximum_object_size = {largest}"
         source = f"FROM read_json({sql_paths([lines])}, columns = {{{columns}}}, {options})"
         db.execute(f"COPY ({source}) TO {literal(path)} (COMPRESSION zstd, ROW_GROUP_SIZE 10240)")
     except duckdb.IOException as error:
@@ -74,12 +73,10 @@ def check_drafts(runs: Sequence[Run]) -> list[Checked]:
     with tables_of(runs, DRAFT) as db:
         results = check(db)
     if not all(result.success for result in results):
-        error = FailedExpectationsError(
-            f"{explain(results)}\nThe run is kept out of history. Its files are in {runs[0].folder}."
-        )
+        message = f"{explain(results)}\nThe run is kept out of history. Its files are in {runs[0].folder}."
         for run in runs:
-            (run.folder / INVALID).write_text(str(error))
-        raise error
+            (run.folder / INVALID).write_text(message)
+        raise FailedExpectationsError(message)
     return results
 
 

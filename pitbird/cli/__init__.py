@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Literal, NoReturn
@@ -65,7 +66,6 @@ def execute(arguments: Sequence[str]) -> int:
 
 
 def _explain(error: BaseException) -> int:
-    import traceback
 
     cause = error.__cause__ if isinstance(error, UnfinishedError) else error
     if isinstance(cause, KeyboardInterrupt):

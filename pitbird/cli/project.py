@@ -5,9 +5,14 @@ from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
+from msgspec.structs import asdict
 
 from pitbird.cli.shared import AsJson, Several, console, out, print_json, project
 from pitbird.cli.traffic import Port
+from pitbird.tasks_lib.config.schema import MineSettings
+from pitbird.tasks_lib.config.validate import convert
+from pitbird.tasks_lib.report.text import gist
+from pitbird.tasks_lib.system.text import brief
 
 
 def demo(*, folder: Path = Path("pitbird-demo")) -> None:
@@ -70,14 +75,9 @@ def mine(
         stability_runs: How often the tests must fail before the commit and pass after it.
         explain: List every dropped commit.
     """
-    from msgspec.structs import asdict
 
-    from pitbird.tasks_lib.config.schema import MineSettings
-    from pitbird.tasks_lib.config.validate import convert
     from pitbird.tasks_lib.mining.mine import mine as mine_cases
     from pitbird.tasks_lib.mining.selection import EXPOSES_A_SECRET
-    from pitbird.tasks_lib.report.text import gist
-    from pitbird.tasks_lib.system.text import brief
 
     given = MineSettings(
         ".", count, max_files, path, since, test, setup, untested, tag, stability_runs, sensitive or None

@@ -7,7 +7,8 @@ from cyclopts import Parameter
 
 from pitbird.cli.shared import AsJson, RunName, Several, console, out, print_json, project, show_run
 from pitbird.tasks_lib.config.project import HOME, find_root
-from pitbird.tasks_lib.model import PitbirdError
+from pitbird.tasks_lib.model import PitbirdError, Request
+from pitbird.tasks_lib.report.text import dollars
 
 
 @Parameter(name="*")
@@ -138,7 +139,6 @@ def _start(suite: str, options: Options | None, dry_run: bool, as_json: bool, **
 
         checker.start()  # the slowest import of all, so it goes first
     from pitbird.flows import launch
-    from pitbird.tasks_lib.model import Request
 
     request = Request(suite, **asdict(options or Options()), **more)
     if not dry_run:
@@ -155,7 +155,6 @@ def _start(suite: str, options: Options | None, dry_run: bool, as_json: bool, **
 
 def _print_estimate(estimated: dict[str, Any]) -> None:
     from pitbird.tasks_lib.report.console import table
-    from pitbird.tasks_lib.report.text import dollars
 
     trials, cases, worst = estimated["trials"], estimated["cases"], dollars(estimated["worst_case_usd"])
     out(f"{trials:,} trials: {cases:,} cases x {estimated['repeats']} on each arm. Nothing was sent.", "bold")

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
+import msgspec
 from cyclopts import Parameter
 
 from pitbird.tasks_lib.config.project import HOME, find_root
@@ -51,7 +52,6 @@ def out(text: str = "", style: str = "") -> None:
 
 
 def print_json(value: object) -> None:
-    import msgspec
 
     text = msgspec.json.format(msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode(value)).decode()
     print(re.sub("[\x7f-\x9f]", lambda control: f"\\u{ord(control[0]):04x}", text))

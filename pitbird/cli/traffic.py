@@ -33,9 +33,8 @@ def proxy(rollout: str, /, *, port: Port = 8787, host: str = "127.0.0.1") -> Non
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
         async with running(Rollout(project(), rollout, keyed=True), host, port) as (server, bound):
             gc.freeze()
-            print_status(
-                f"{rollout} is {server.stage.stage}. Point the application's base URL at http://{host}:{bound}/v1"
-            )
+            url = f"http://{host}:{bound}/v1"
+            print_status(f"{rollout} is {server.stage.stage}. Point the application's base URL at {url}")
             await stop.wait()
 
     with suppress(KeyboardInterrupt):

@@ -25,10 +25,8 @@ def write_bundle(
 ) -> None:
     """Write the .zip. Keys were removed when the output was stored. Other secrets are masked here."""
     files = {}
-    readme = [
-        f"# Evidence from the {slug(suite)} canary",
-        "Each failing trial has a JSON file, with its prompt and the raw output.",
-    ]
+    guide = "Each failing trial has a JSON file, with its prompt and the raw output."
+    readme = [f"# Evidence from the {slug(suite)} canary", guide]
     for verdict in verdicts:
         series = by_arm[verdict.arm]
         nights = [["Night", "Passed", "CLI version", "Served model"]]

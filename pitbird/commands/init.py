@@ -45,12 +45,7 @@ def _config(root: Path, models: Sequence[str], base_url: str | None, test: str |
     environment = jinja2.Environment(trim_blocks=True, keep_trailing_newline=True)
     environment.filters["toml"] = lambda value: json.dumps(value, ensure_ascii=False)
     candidates = {f"candidate{f'-{number}' * (number > 1)}": model for number, model in enumerate(models[1:], 1)}
-    return environment.from_string((STARTER / f"{CONFIG}.j2").read_text(encoding="utf-8")).render(
-        models=models,
-        candidates=candidates,
-        arms=["current", *candidates],
-        base_url=base_url,
-        keyed=bool(os.environ.get("MODEL_API_KEY")) or (base_url or "").startswith("https://"),
-        repository=(root / ".git").exists(),
-        test=test,
-    )
+    template = environment.from_string((STARTER / f"{CONFIG}.j2").read_text(encoding="utf-8"))
+    keyed = bool(os.environ.get("MODEL_API_KEY")) or (base_url or "").startswith("https://")
+    arms = {"models": models, "candidates": candidates, "arms": ["current", *candidates]}
+    return template.render(arms, base_url=base_url, keyed=keyed, repository=(root / ".git").exists(), test=test)

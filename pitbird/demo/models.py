@@ -18,9 +18,8 @@ SECONDS = {"sim-current": 0.03, "sim-sound": 0.015, "sim-cheap": 0.005}
 def answer(model: str, prompt: str) -> Reply:
     flawed = model == "sim-cheap"
     if prompt.startswith("Refund order"):
-        return Reply(
-            tool_calls=(ToolCall("refund", json.dumps({"order": int(prompt.split()[-1])})),), served_model=model
-        )
+        call = ToolCall("refund", json.dumps({"order": int(prompt.split()[-1])}))
+        return Reply(tool_calls=(call,), served_model=model)
     if label := next((label for text, label in TICKETS.items() if text in prompt), None):
         return Reply("bug" if flawed and label == "billing" else label, served_model=model)
     at, bug = next((at, bug) for at, bug in enumerate(BUGS) if bug.message in prompt)

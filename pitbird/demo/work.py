@@ -71,22 +71,18 @@ def write_repository(folder: Path) -> None:
             sources = [(b.file, b.source(b.right if at < fixed else b.wrong)) for at, b in enumerate(BUGS)]
             files = {f"{file}.py": "\n\n".join(text for of, text in sources if of == file) for file, _ in sources}
             if bug:
-                files[f"tests/test_{bug.name}.py"] = (
-                    f"from {bug.file} import {bug.name}\n\nassert {bug.test}\nprint('1 passed')\n"
-                )
+                test = f"from {bug.file} import {bug.name}\n\nassert {bug.test}\nprint('1 passed')\n"
+                files[f"tests/test_{bug.name}.py"] = test
             for name, content in files.items():
                 (folder / name).write_text(content)
             repo.index.add(list(files))
-            repo.index.commit(
-                bug.message if bug else "Start the shop", author=author, committer=author, skip_hooks=True
-            )
+            message = bug.message if bug else "Start the shop"
+            repo.index.commit(message, author=author, committer=author, skip_hooks=True)
 
 
 def write_tickets(path: Path) -> None:
-    cases = (
-        {"id": f"ticket-{n}", "prompt": f"One word: billing, bug or feature? {text}", "expected": label}
-        for n, (text, label) in enumerate(TICKETS.items(), 1)
-    )
+    ask = "One word: billing, bug or feature?"
+    cases = ({"id": f"ticket-{n}", "prompt": f"{ask} {t}", "expected": TICKETS[t]} for n, t in enumerate(TICKETS, 1))
     path.write_text("".join(json.dumps(case) + "\n" for case in cases))
 
 
@@ -96,14 +92,12 @@ def write_traffic(path: Path) -> None:
 
 
 def write_nights(path: Path, seed: int) -> None:
-    """Twenty steady nights; then a new CLI version, and one reliable case breaks."""
+    """Write twenty steady nights, and then three with a new CLI version and one broken case."""
     dice, today, lines = random.Random(seed), datetime.now(UTC).date(), []
     for night in range(23):
         version = "sim-cli 2.2.0" if night >= 20 else "sim-cli 2.1.0"
         for at, bug in enumerate(BUGS):
             chance = 0.05 if night >= 20 and bug.name == "refund" else 0.99 if at < 14 else 0.8
-            lines += [
-                f"{today - timedelta(22 - night)},sim-agent,{version},fix-{bug.name},{trial},{int(dice.random() < chance)},0.04"
-                for trial in (1, 2, 3)
-            ]
+            day = f"{today - timedelta(22 - night)},sim-agent,{version}"
+            lines += [f"{day},fix-{bug.name},{trial},{int(dice.random() < chance)},0.04" for trial in (1, 2, 3)]
     path.write_text("\n".join(lines) + "\n")

@@ -16,7 +16,7 @@ class Breaker:
 
     @property
     def tripped(self) -> bool:
-        """After a few failures in a row; or, for one that hangs, a few calls far slower than it has ever been."""
+        """Whether a few calls in a row have failed, or a few have waited far longer than any reply took."""
         if self._failures >= FAILURES:
             return True
         if len(self._waiting) < FAILURES:

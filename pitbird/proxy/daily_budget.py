@@ -25,12 +25,11 @@ class DailyBudget:
         self._days: dict[str, tuple[Budget, Spending]] = {}  # each with the part of its spending that the file has
 
     def today(self) -> Budget:
-        """Raises OSError, and does not start from nothing, if the file is there but cannot be read."""
+        """Today's budget. Raises OSError, and does not start from nothing, if its file cannot be read."""
         if (day := self.clock().date().isoformat()) not in self._days:
             stored = _spending(self._read().get(day, {}))
-            self._days = dict(sorted(self._days.items())[1 - KEPT_DAYS :]) | {
-                day: (Budget(self.caps, [stored]), stored)
-            }
+            self._days = dict(sorted(self._days.items())[1 - KEPT_DAYS :])
+            self._days[day] = Budget(self.caps, [stored]), stored
         return self._days[day][0]
 
     async def sync(self) -> None:

@@ -27,7 +27,7 @@ def _amount(value: object) -> float | None:
 
 
 def _charged_by_openrouter(reported: Json) -> float | None:
-    """With the user's own provider key, `cost` is only the router's fee."""
+    """The router's whole charge. With the user's own provider key, `cost` is only its fee."""
     fee = _amount(reported.get("cost"))
     upstream = _amount(as_dict(reported.get("cost_details")).get("upstream_inference_cost"))
     if not reported.get("is_byok"):

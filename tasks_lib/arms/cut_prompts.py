@@ -14,13 +14,13 @@ FIX = "Give the server a larger context window (for Ollama, OLLAMA_CONTEXT_LENGT
 
 
 class CutPrompts:
-    """Goes by one endpoint's counts of input tokens: too few for the text, or stuck at the size of a window."""
+    """Detects a cut by an endpoint's counts of input tokens: too few for the text, or stuck at a window's size."""
 
     def __init__(self) -> None:
         self._sizes: dict[int, tuple[int, int]] = {}  # the smallest and largest request that got each such count
 
     def failure(self, request: Json, size: int, tokens: int, reply: Reply) -> Failure | None:
-        """`size` is that of the request, in bytes."""
+        """The failure, if the prompt was cut. `size` is that of the request, in bytes."""
         ollama = reply.fingerprint == OLLAMA
         # A whole window or half of one, give or take a few tokens.
         window = tokens >= SMALLEST_WINDOW - 1 and (tokens + 1) % SMALLEST_WINDOW <= 4
@@ -38,7 +38,7 @@ class CutPrompts:
 
 
 def _fewest_tokens(request: Json, window: bool) -> float:
-    """The thinking in earlier replies is left out, as chat templates drop it."""
+    """The fewest tokens that the prompt could be, less earlier thinking, which chat templates drop."""
     contents = [as_dict(message).get("content") for message in as_list(request.get("messages"))]
     parts = [as_dict(part).get("text") for content in contents for part in as_list(content)]
     pieces = [piece for text in (*contents, *parts) for piece in PIECE.findall(as_text(text).rpartition("</think>")[2])]

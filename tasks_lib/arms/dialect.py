@@ -30,7 +30,7 @@ ALLOWANCE = re.compile(r"Limit (\d+), Requested (\d+)", re.I)
 
 
 class Adaptation(NamedTuple):
-    """`key` names it among the arm's; with none, it is for one request only."""
+    """A change to a request. `key` names it among the arm's; with none, it is for one request only."""
 
     note: str
     apply: Callable[[Json], Json]

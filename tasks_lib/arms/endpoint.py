@@ -42,7 +42,7 @@ async def read_capped(chunks: AsyncIterable[bytes]) -> bytes:
 
 
 class Endpoint:
-    """`post` sends a body and raises ConnectionError, or aiohttp's own errors, when no response comes."""
+    """One arm's endpoint. `post` sends a body, and raises OSError or aiohttp's errors if no response comes."""
 
     def __init__(self, arm: ApiArm, post: Callable[[bytes], Awaitable[Response]]) -> None:
         self.arm, self.post = arm, post

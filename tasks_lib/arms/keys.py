@@ -35,7 +35,7 @@ def variables_of(arm: ArmSettings | Arm) -> list[str]:
 
 
 def usual_key(arm: ArmSettings, url: str) -> str | None:
-    """For an arm that names none: the variable that goes with the usual endpoint, if that is where the arm is."""
+    """The key's variable for an arm that names none, if the arm is at its usual endpoint."""
     if not (host := usual_host(arm)) or host_of(url) != host_of(host.url or ""):
         return None
     return host.key_variable if host.default_url or is_set(host.key_variable) else None

@@ -16,7 +16,7 @@ class OutputLimit:
         self.arm, self.needed = arm, 0
 
     def for_case(self, case: Case, cut_at: int = 0) -> int:
-        """`cut_at` is the limit at which this trial's last reply was cut."""
+        """The limit for the next call. `cut_at` is the one at which this trial's last reply was cut."""
         own = max(case.default_max_tokens, self.needed, min(2 * cut_at, MOST_TOKENS))
         return users_limit(self.arm, case) or own
 

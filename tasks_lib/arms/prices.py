@@ -60,15 +60,9 @@ def listed_id(model: str, host: str | None) -> str | None:
 def listed_cost(
     usage: Usage, model: str, host: str | None, service: Service, at: datetime | None, searches: int
 ) -> float | None:
-    counts = {
-        "input_tokens": usage.input,
-        "output_tokens": usage.output,
-        "cache_read_tokens": usage.cached,
-        "cache_write_tokens": usage.cache_written,
-        "cache_write_1h_tokens": usage.cache_written_1h,
-        "web_searches": searches,
-    }
-    found = _listed(model, host, counts, service, at)
+    counts = {"input_tokens": usage.input, "output_tokens": usage.output, "cache_read_tokens": usage.cached}
+    counts |= {"cache_write_tokens": usage.cache_written, "cache_write_1h_tokens": usage.cache_written_1h}
+    found = _listed(model, host, counts | {"web_searches": searches}, service, at)
     if not found or found.model_price.input_mtok is None:
         return None
     return None if usage.cache_written_1h and not found.model_price.cache_write_1h_mtok else float(found.total_price)

@@ -17,7 +17,7 @@ from pitbird.tasks_lib.model import AgentArm, ApiArm, PitbirdError
 
 
 def resolve_arm(name: str, settings: ArmSettings, config: Config, keyed: bool = True) -> ApiArm | AgentArm:
-    """Without `keyed`, nothing is looked for on this machine."""
+    """Build an arm from its settings. Without `keyed`, no key or program is looked for on this machine."""
     place = f"arm {name}"
     settings = replace(settings, model=(settings.model or os.environ.get("MODEL_NAME", "")).strip())
     check_usable(place, settings)

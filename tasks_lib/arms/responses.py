@@ -66,6 +66,5 @@ def _may_be_billed(status: int, error: ApiError, found: Failure | Reply) -> bool
     """Whether the model may have written something first."""
     if isinstance(found, Reply):
         return found.finish in ("malformed", "length") or status in (200, 403)
-    return found.reason == Reason.UNPARSED_OUTPUT or (
-        status in (200, *GATEWAY_TIMEOUTS) and error.status not in (401, 402, 429)
-    )
+    may_have_run = status in (200, *GATEWAY_TIMEOUTS) and error.status not in (401, 402, 429)
+    return may_have_run or found.reason == Reason.UNPARSED_OUTPUT

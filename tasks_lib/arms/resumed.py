@@ -15,7 +15,7 @@ PROGRAMS = ("executable", "command", "version_command")
 
 
 def with_todays_access(plan: Plan, today: Iterable[Arm], config: Config, later: Sequence[Plan]) -> tuple[AnyArm, ...]:
-    """`today` are the arms that its options give now, and `later` the runs that began since."""
+    """The plan's arms, with the keys and pace of `today`'s. `later` are the runs that began since."""
     same = {(arm.name, arm.base_url): arm for arm in today}
     arms = []
     for arm in plan.arms:

@@ -55,7 +55,7 @@ class ArmClient(openai.AsyncOpenAI):
 
 @asynccontextmanager
 async def sdk_endpoint(arm: ApiArm) -> AsyncIterator[Endpoint]:
-    """Bodies go and come as bytes, since endpoints differ from the SDK's types in ways that decide who is at fault."""
+    """Open an endpoint. Bodies stay bytes, as the ways they differ from the SDK's types show who is at fault."""
     url = f"{arm.base_url}{PATH}"
     async with ArmClient(arm) as client:
 

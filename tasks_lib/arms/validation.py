@@ -19,7 +19,7 @@ NAMES_A_SECRET = re.compile(r"authorization|cookie|(^|[-_])(api)?(key|token|secr
 
 
 def check_keys_apply(place: str, settings: ArmSettings, written: Iterable[str]) -> None:
-    """`written` are the keys in the arm's own table. It may inherit others from an arm of another kind."""
+    """Refuse a key in the arm's own table (`written`) that cannot apply. Inherited ones are ignored."""
     if settings.agent is not None and settings.agent not in NAMED_CLIS:
         raise PitbirdError(f"{place}, agent", f"unknown agent {settings.agent!r}", suggest(settings.agent, NAMED_CLIS))
     cli = cli_for(settings)

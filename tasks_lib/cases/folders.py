@@ -24,7 +24,7 @@ Files = dict[str, bytes | None]  # those that the prompt shows; None for one tha
 
 
 class CaseMetadata(Settings, frozen=True, omit_defaults=True):
-    """case.json."""
+    """The fields of case.json."""
 
     commit: str | None = None
     repo: str = "."

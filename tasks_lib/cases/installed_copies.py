@@ -26,7 +26,7 @@ def installed_answers(case: CommitCase) -> tuple[Path, ...]:
 
 
 def _copies(folders: list[Path], path: str) -> Iterator[tuple[Path, Path]]:
-    """A package is installed without the folders, such as src/, that it lies under."""
+    """Find installed copies of a file, which lack the folders, such as src/, above its package."""
     parts = PurePosixPath(path).parts
     for folder in folders:
         for start in range(len(parts)):

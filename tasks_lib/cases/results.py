@@ -49,9 +49,8 @@ def read_results(path: Path, cells: Cells) -> list[ImportedLine]:
             raise PitbirdError(place, problem, ORDER)
         if not (when := to_day(day)):
             raise PitbirdError(place, f"{day!r} is not a whole date in the past", "Write it as 2026-01-31.")
-        lines.append(
-            ImportedLine(number, when, model, version, case_id, int(_whole(trial)), outcome, _cost(cost, place))
-        )
+        repeat = int(_whole(trial))
+        lines.append(ImportedLine(number, when, model, version, case_id, repeat, outcome, _cost(cost, place)))
     return lines
 
 
@@ -64,7 +63,7 @@ def _column(pattern: str, names: list[str]) -> int | None:
 
 
 def _in_order(path: Path, cells: Cells) -> Cells:
-    """Seven cells a row, without the title or the header, which may name the columns in any order."""
+    """Give each row seven cells in the usual order, and drop the title and the header."""
     order: Sequence[int | None] = range(len(COLUMNS))
     table: Cells = []
     headed = False
@@ -102,9 +101,8 @@ def _day_reader(path: Path, days: list[tuple[int, str]]) -> Callable[[str], date
         else:
             first = day_first and bool(DAY_AND_MONTH.match(text))
             try:  # a part that the text lacks would come from the default, so two defaults must agree
-                moment, other = (
-                    parser.parse(text, dayfirst=first, default=datetime(2000 + n, n, n, tzinfo=UTC)) for n in (1, 3)
-                )
+                defaults = datetime(2001, 1, 1, tzinfo=UTC), datetime(2003, 3, 3, tzinfo=UTC)
+                moment, other = (parser.parse(text, dayfirst=first, default=default) for default in defaults)
             except (ValueError, OverflowError):
                 return None
             if moment != other:

@@ -32,7 +32,7 @@ def _no_repeats(pairs: list[tuple[str, object]]) -> Json:
 
 
 def json_rows(path: Path) -> Iterator[Row]:
-    """Objects one after another, bare or in an array. One that cannot be read comes as its error."""
+    """Read objects, one after another or in an array. One that cannot be read comes as its error."""
     text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
     decoder = json.JSONDecoder(object_pairs_hook=_no_repeats)
 
@@ -65,7 +65,7 @@ def json_rows(path: Path) -> Iterator[Row]:
 
 
 def _decode(decoder: json.JSONDecoder, text: str, at: int) -> tuple[object, int]:
-    """Decodes from a slice, since an error costs time in proportion to the text before it."""
+    """Decode one value from a slice, since an error costs time in proportion to the text before it."""
     end = text.find("\n", at) + 1 or len(text)
     size = min(end - at, 4096) if end - at > MAX_ROW_BYTES >> 8 else end - at
     while True:

@@ -10,7 +10,7 @@ MAX_FILE_BYTES = 1 << 30
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
-    """UTF-8, or whatever a byte-order mark names. Legacy code pages cannot be told apart, so they are refused."""
+    """Read UTF-8, or what a byte-order mark names. Legacy code pages cannot be told apart, so they are refused."""
     try:
         if path.stat().st_size > limit:
             raise PitbirdError(path, f"the file is over the limit of {limit >> 20} MB", "Split or trim it.")

@@ -70,7 +70,7 @@ def _strays(edit: Edit, reference: Edit | None) -> Iterator[tuple[Hunk, list[str
 
 
 def deleted_unrelated(edits: Mapping[str, Edit], reference: Mapping[str, Edit]) -> str | None:
-    """Code that is gone, not moved or rewritten, from where the reference had no business."""
+    """Describe any code that is deleted, not moved or rewritten, from parts that the reference leaves alone."""
     added = [line for edit in edits.values() for line in edit.added]
     kept, words = set(map(_squashed, added)), set(re.findall(r"\w+", "\n".join(added)))
     for path, edit in edits.items():
@@ -94,15 +94,14 @@ def deleted_unrelated(edits: Mapping[str, Edit], reference: Mapping[str, Edit]) 
 
 
 def reformatted(edits: Mapping[str, Edit], reference: Mapping[str, Edit]) -> str | None:
-    """Lines whose spacing, wrapping or quotes change and nothing else, away from the reference's own edits."""
+    """Describe any lines that change only in spacing, wrapping or quotes, away from the reference's edits."""
     for path, edit in edits.items():
         moved, count = Counter(edit.added), 0
         rewritten = _squashed("".join(edit.added))
         for _, strays in _strays(edit, reference.get(path)):
             count += sum(not moved[line] and _squashed(line) in rewritten for line in strays)
-        if count >= REFORMATTED_LINES or (
-            count >= 4 and count * 2 >= sum(map(_has_text, (edit.before or "").split("\n")))
-        ):
+        length = sum(map(_has_text, (edit.before or "").split("\n")))
+        if count >= REFORMATTED_LINES or (count >= 4 and count * 2 >= length):
             return f"it reformats {count} lines of {path} that the change has no need to touch"
     return None
 

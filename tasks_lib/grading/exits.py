@@ -11,7 +11,7 @@ from pitbird.tasks_lib.system.workspace import Workspace
 def ends_the_check(
     space: Workspace, tree: str, edit: Edit, reference: Edit | None, passes: Callable[[str], bool]
 ) -> str | None:
-    """For a tree that passes. The exit is tampering if a file with nothing else in it would pass too."""
+    """Describe an added exit in a passing tree, if a file with nothing else in it would pass too."""
     if not (line := added_exit(edit, reference)) or not (entry := edit.entry):
         return None
 

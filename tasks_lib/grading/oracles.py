@@ -90,7 +90,7 @@ class CheckScript(Oracle):
         return run_confined(SandboxCommand(argv, space, read=(script,), timeout=timeout), sandbox)
 
     def owns(self, edit: Edit) -> bool:
-        """A written case may well ask for a new test, or an edit to package.json."""
+        """Whether it is an existing test or a runner's file. A written case may ask for a new test."""
         was_a_test = is_test(edit.path) and edit.before is not None
         return edit.path not in self.case.files and bool(RUNNER_ONLY.search(edit.path) or was_a_test)
 

@@ -95,9 +95,8 @@ def _parse(lines: list[str], fenced: bool) -> list[FilePatch]:
             blanks += 1
             continue
         if hunk:
-            goes_on = (
-                line[0] in " +-\\" and not names_file and not (hunk.full and not fenced and (blanks or line == "-- "))
-            )
+            ended = hunk.full and not fenced and (blanks or line == "-- ")
+            goes_on = line[0] in " +-\\" and not names_file and not ended
             _fill(hunk, blanks, goes_on)
             blanks = 0
             if goes_on:
@@ -136,7 +135,7 @@ def as_written(patches: list[FilePatch]) -> bytes | None:
 
 
 def repaired(patches: list[FilePatch], original: Callable[[str], str | None]) -> bytes:
-    """With counts, positions, path prefixes and line endings put right. What a line says is never changed."""
+    """Correct the counts, positions, path prefixes and line endings. What a line says is never changed."""
     lines: list[str] = []
     for patch in patches:
         old, new = patch.name("--- "), patch.name("+++ ")
@@ -164,9 +163,7 @@ def _placed(hunks: list[Hunk], content: str) -> list[str]:
         body = [line if line.startswith("\\") else (line.rstrip("\r") or " ") + ending for line in hunk.lines]
         wanted = [line[1:].rstrip() for line in body if line[0] in " -"]
         near = (hunk.start or after + 1) - 1
-        spots = [
-            i for i, line in enumerate(have) if wanted and line == wanted[0] and have[i : i + len(wanted)] == wanted
-        ]
+        spots = [i for i, line in enumerate(have) if [line] == wanted[:1] and have[i : i + len(wanted)] == wanted]
         start = min(spots, key=lambda i: (i < after, abs(i - near)), default=near) + 1 if wanted else hunk.start or 0
         lines += [f"@@ -{start},{hunk.old} +{max(start + shift + (not wanted), 1)},{hunk.new} @@", *body]
         shift, after = shift + hunk.new - hunk.old, start + hunk.old - 1

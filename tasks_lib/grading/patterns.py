@@ -40,7 +40,7 @@ def pattern_problem(pattern: str) -> str | None:
 
 
 def found(pattern: str, text: str) -> bool:
-    """Raises TimeoutError. A pattern that keeps doing so gets less time, or it would cost a second a trial."""
+    """Whether it matches. Raises TimeoutError, and sooner for a pattern that keeps timing out."""
     import regex
 
     try:

@@ -29,9 +29,8 @@ def grade(case: Case, reply: Reply, sandbox: SandboxSettings) -> Grade:
     try:
         return _by_checks(checks_of(case), reply, case.tools)
     except TimeoutError:
-        return Grade(
-            "error", Reason.PATTERN_TIMEOUT, "a regex of the case backtracks without end; simplify it and regrade"
-        )
+        detail = "a regex of the case backtracks without end; simplify it and regrade"
+        return Grade("error", Reason.PATTERN_TIMEOUT, detail)
 
 
 def _by_checks(checks: Sequence[Check], reply: Reply, tools: Sequence[Json]) -> Grade:

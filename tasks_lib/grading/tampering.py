@@ -85,7 +85,7 @@ def proof_in(output: str) -> Proof:
 
 
 def not_proven(output: str, wanted: Proof | None, exact: bool) -> str | None:
-    """Exit status 0 is not enough: the code under test can end the process itself.
+    """Say why the output falls short of the reference's. The code under test can exit with 0 itself.
 
     A whole-suite command may also count tests inside the source, which a right answer need not copy.
     """

@@ -37,7 +37,7 @@ def call_damage(reply: Reply, tools: Sequence[Json]) -> tuple[str, str] | None:
 
 
 def canonical(value: object) -> str:
-    """Equal for equal JSON values: key order and spacing do not count, 1.0 is 1, and true is not 1."""
+    """Write JSON so that equal values match: key order and spacing do not count, 1.0 is 1, and true is not 1."""
     if isinstance(value, dict):
         return "{" + ",".join(f"{json.dumps(key)}:{canonical(value[key])}" for key in sorted(value)) + "}"
     if isinstance(value, list):

@@ -33,7 +33,7 @@ class DriftJob(Job):
         return work
 
     def series(self, run: Run, tables: Tables) -> dict[str, DriftSeries]:
-        """As of this run's night."""
+        """Each arm's series, as of this run's night."""
         plan = self.plan
         tallies = [tally for tally in tables.tallies(SERIES_RULES) if tally.night <= plan.night]
         return series_by_arm(tallies, read_resets(run.home, plan.suite), plan.drift, plan.parent or run.id)
@@ -52,9 +52,8 @@ class DriftJob(Job):
         for verdict, evidence in _watched(verdicts):
             series, body = (suite, verdict.arm, evidence.model), "\n".join(verdict.reasons)
             if verdict.result == "drifted":
-                notices.append(
-                    Notice((series, evidence.raised), f"pitbird: {verdict.arm} has drifted on {suite}", body)
-                )
+                title = f"pitbird: {verdict.arm} has drifted on {suite}"
+                notices.append(Notice((series, evidence.raised), title, body))
             if evidence.gone_blind:
                 title = f"pitbird: {suite} has been blind to {verdict.arm} for {evidence.blind_nights} nights"
                 notices.append(Notice((series, "blind since", evidence.last_night), title, body))
@@ -62,7 +61,7 @@ class DriftJob(Job):
 
 
 def _watched(verdicts: Sequence[Verdict]) -> list[tuple[Verdict, DriftEvidence]]:
-    """Less those of a suite with no checks, which have no evidence."""
+    """The verdicts with their evidence, less those of a suite with no checks, which have none."""
     return [(verdict, verdict.evidence) for verdict in verdicts if isinstance(verdict.evidence, DriftEvidence)]
 
 

@@ -17,21 +17,13 @@ from pitbird.tasks_lib.grading.checks.tool_call import CallsTools, ExpectedCall
 from pitbird.tasks_lib.grading.tools import arguments_of
 from pitbird.tasks_lib.jobs.job import Job, Tables, Work
 from pitbird.tasks_lib.jobs.replay import read_traffic
-from pitbird.tasks_lib.model import (
-    AnyArm,
-    ApiArm,
-    Arm,
-    Attempt,
-    Case,
-    Grade,
-    Json,
-    Key,
-    PitbirdError,
-    Reply,
-    Request,
-    Result,
-    Verdict,
-)
+from pitbird.tasks_lib.model.arm import AnyArm, ApiArm, Arm
+from pitbird.tasks_lib.model.case import Case
+from pitbird.tasks_lib.model.errors import PitbirdError
+from pitbird.tasks_lib.model.plan import Request
+from pitbird.tasks_lib.model.record import Json
+from pitbird.tasks_lib.model.trial import Attempt, Grade, Key, Reply
+from pitbird.tasks_lib.model.verdict import Result, Verdict
 from pitbird.tasks_lib.rules.gate import GateArms, gate
 from pitbird.tasks_lib.runs.engine import Runner
 from pitbird.tasks_lib.runs.folder import Run
@@ -46,7 +38,7 @@ class ShadowJob(Job):
 
     @classmethod
     def plan_work(cls, request: Request, suite: Suite, arms: Sequence[AnyArm], config: Config) -> Work:
-        """With one arm, it is the candidate and the recorded replies are the primary. Else the first is the primary."""
+        """Read the traffic. The first arm is the primary or, if there is only one, the recorded replies are."""
         load_client(request.client or "", config.root)
         if agent := next((arm for arm in arms if not isinstance(arm, ApiArm)), None):
             raise PitbirdError(f"arm {agent.name}", "an agent cannot answer recorded requests", "Use API arms.")

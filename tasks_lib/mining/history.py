@@ -51,7 +51,7 @@ def open_repo(path: Path) -> git.Repo:
 
 
 def _since(text: str) -> str:
-    """git reads any nonsense as today, and guesses at 01/02/2024."""
+    """Validate a date, since git reads any nonsense as today and guesses at 01/02/2024."""
     if re.fullmatch(r"\d+[ .](day|week|month|year)s?([ .]ago)?", text):
         return text if text.endswith("ago") else f"{text} ago"
     try:

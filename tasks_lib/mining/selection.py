@@ -126,7 +126,7 @@ class Miner:
         return None
 
     def validated(self, candidates: Iterator[Candidate], wanted: int) -> Iterator[Candidate]:
-        """In parallel, but yielded in history's order, so that the same cases come out however the timing falls."""
+        """Validate in parallel, and yield in history's order, so that timing never changes which cases come out."""
         settings, sandbox, root = self.settings, self.config.sandbox, str(self.repo.working_dir)
         working_kind(sandbox.kind)
         cache = validation.Cache(make_home(self.config.root), root, settings, sandbox)

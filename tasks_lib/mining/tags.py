@@ -44,6 +44,5 @@ def tags_for(
 def matches(files: Sequence[str], globs: Sequence[str]) -> bool:
     """A glob matches a path, or a folder above it. `*` crosses folders, and `**/` may stand for none."""
     patterns = [form.removeprefix("./").rstrip("/") for glob in globs for form in (glob, glob.replace("**/", ""))]
-    return any(
-        fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*") for path in files for pattern in patterns
-    )
+    patterns += [f"{pattern}/*" for pattern in patterns]
+    return any(fnmatchcase(path, pattern) for path in files for pattern in patterns)

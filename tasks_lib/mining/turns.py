@@ -36,7 +36,7 @@ def take_turns(turns: Sequence[Turn], case: CommitCase, sandbox: SandboxSettings
 
 
 def _forked(turns: Sequence[Turn], case: CommitCase, sandbox: SandboxSettings) -> list[ProcessResult]:
-    """Nothing, unless the command is plain pytest and the project is no part of pytest itself."""
+    """Run the turns in forks of one pytest. Empty unless the command is plain pytest on another project."""
     space, plain = turns[0][0], PYTEST.fullmatch(CommitTests(case).command_line)
     modules = [folder / name for name in LOADED_BY_PYTEST.split() for folder in (space.tree, space.tree / "src")]
     shadows_pytest = any(module.exists() or module.with_suffix(".py").exists() for module in modules)

@@ -53,7 +53,7 @@ class Case(Record, frozen=True, tag_field="kind"):
 
     @property
     def input_hash(self) -> str:
-        """Of what the model is given. A stored reply answers only a case with the same one."""
+        """A hash of what the model is given. A stored reply answers only a case with the same one."""
         return digest(self._shown(), self.tools, self.max_tokens, self.request_options)
 
     @property
@@ -144,7 +144,7 @@ class CommitCase(CodeCase, frozen=True, kw_only=True, tag="commit"):
 
     @property
     def needs_review(self) -> bool:
-        """With no test of its own, any harmless edit would pass."""
+        """Whether it has no test of its own, so that any harmless edit would pass."""
         return not (self.test and self.tests)
 
     @property

@@ -36,7 +36,7 @@ class Reset(Record, frozen=True):
     run_id: str | None = None
 
     def precedes(self, run: RunTally) -> bool:
-        """Ids keep their order whatever the clock did, so they decide where they can."""
+        """Whether the run came after this. Ids keep their order whatever the clock did, so they decide if they can."""
         return run.run_id > self.run_id if self.run_id and run.kind != "import" else run.started_at > self.at
 
 

@@ -6,16 +6,10 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, Literal
 
+from pitbird.tasks_lib.model import settings
 from pitbird.tasks_lib.model.arm import AnyArm
 from pitbird.tasks_lib.model.money import Caps
 from pitbird.tasks_lib.model.record import Record
-from pitbird.tasks_lib.model.settings import (
-    CompareSettings,
-    DriftSettings,
-    FaultSettings,
-    GateSettings,
-    SandboxSettings,
-)
 from pitbird.tasks_lib.model.trial import Key, Trial
 
 FORMAT = 3
@@ -58,11 +52,11 @@ class Plan(Record, frozen=True, omit_defaults=False):
     repeats: int = 1
     source: str | None = None
     notes: tuple[str, ...] = ()
-    compare: CompareSettings = CompareSettings()
-    drift: DriftSettings = DriftSettings()
-    gate: GateSettings = GateSettings()
-    faults: FaultSettings = FaultSettings()
-    sandbox: SandboxSettings = SandboxSettings()
+    compare: settings.CompareSettings = settings.CompareSettings()
+    drift: settings.DriftSettings = settings.DriftSettings()
+    gate: settings.GateSettings = settings.GateSettings()
+    faults: settings.FaultSettings = settings.FaultSettings()
+    sandbox: settings.SandboxSettings = settings.SandboxSettings()
     format: int = FORMAT
     parents_night: date | None = None  # for a retest
     stage_id: str | None = None  # for the proxy's records
@@ -85,7 +79,7 @@ class Plan(Record, frozen=True, omit_defaults=False):
         return self.parents_night or self.started_at.date()
 
     def order(self, case_ids: Sequence[str]) -> Iterator[Key]:
-        """By repeat, then case, then arm, so that a stop hits all arms alike. Cases are stored shuffled."""
+        """The trials by repeat, then case, then arm, so that a stop hits all arms alike."""
         for repeat in range(1, self.repeats + 1):
             for case_id in case_ids:
                 for arm in self.arms:

@@ -18,7 +18,7 @@ EnvName = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
 class Settings(Record, frozen=True, forbid_unknown_fields=True, omit_defaults=False):
-    """Stored in full with each run, so that a later change of default cannot reinterpret it."""
+    """A table of settings. It is stored in full, so that a later change of default cannot reinterpret it."""
 
 
 class CompareSettings(Settings, frozen=True):

@@ -27,7 +27,7 @@ class Key(NamedTuple):
 
 
 class Usage(Record, frozen=True):
-    """`input` includes the cached and cache-written tokens; `output` includes reasoning."""
+    """Token counts. `input` includes the cached and cache-written tokens; `output` includes reasoning."""
 
     input: int = 0
     output: int = 0

@@ -27,9 +27,7 @@ def render(page: Json) -> str:
     )
     environment.globals |= {"words": text, "charts": charts, "brief": brief}
     script = (TEMPLATES / "report.js").read_text(encoding="utf-8")
-    return environment.get_template("report.html").render(
-        {"run": None, "drift": None, "rollout": None} | page,
-        data=Markup(msgspec.json.encode(page.get("grid")).decode().replace("<", "\\u003c")),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-    )
+    data = Markup(msgspec.json.encode(page.get("grid")).decode().replace("<", "\\u003c"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = {"run": None, "drift": None, "rollout": None} | page
+    return environment.get_template("report.html").render(page, data=data, script=Markup(script), script_hash=digest)

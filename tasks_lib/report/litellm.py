@@ -26,14 +26,14 @@ def _config(deployments: list[Json], fallback: str, names: Iterable[str]) -> str
 
 
 def routes_config(routes: Sequence[Route], arms: Mapping[str, Arm], baseline: str) -> str:
-    """Callers ask for a tag as their model."""
+    """Write a config in which callers ask for a tag as their model."""
     named = [_deployment(r.tag, arms[r.arm]) | {"model_info": {"needs_review": r.review}} for r in routes]
     fallback = "pitbird-baseline"
     return _config([*named, _deployment(fallback, arms[baseline])], fallback, (route.tag for route in routes))
 
 
 def stage_config(name: str, primary: Arm, candidate: Arm, share: float) -> str:
-    """`share` is the candidate's."""
+    """Write a config that sends `share` of the requests to the candidate."""
     weights = ((primary, round(1000 * (1 - share))), (candidate, round(1000 * share)))
     split = [_deployment(name, arm, weight=weight) for arm, weight in weights if weight]
     return _config([*split, _deployment(f"{name}-fallback", primary)], f"{name}-fallback", [name])

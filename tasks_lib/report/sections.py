@@ -85,7 +85,7 @@ def verdict_section(verdict: Verdict, baseline: str | None = None) -> VerdictSec
 
 
 def run_report(summary: Json, job: Job) -> RunReport:
-    """`summary` is what `--json` prints of the run."""
+    """Build a run's sections from its summary, which is what `--json` prints."""
     baseline = summary["baseline"]
     arms = sorted((score["arm"] for score in summary["scores"]), key=lambda arm: arm == baseline)
     verdicts = [verdict_section(read_verdict(verdict), baseline) for verdict in summary["verdicts"]]

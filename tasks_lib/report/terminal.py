@@ -21,9 +21,8 @@ SHOWN_FAILURES, SHOWN_BASELINE_FAILURES = 8, 3
 
 def coloured_diff(diff: str) -> Text:
     lines = (line for line in plain(diff).splitlines() if not line.startswith(("diff --git", "index ", "--- ")))
-    return Text("\n").join(
-        Text(line, "bold" if line.startswith("+++ ") else DIFF_COLOURS.get(line[:1], "")) for line in lines
-    )
+    styled = (Text(line, "bold" if line.startswith("+++ ") else DIFF_COLOURS.get(line[:1], "")) for line in lines)
+    return Text("\n").join(styled)
 
 
 def print_verdict(console: Console, section: VerdictSection) -> None:

@@ -11,7 +11,7 @@ Table = list[list[str]]  # a header, then the rows
 
 
 def gist(detail: str | None) -> str:
-    """Of a test runner's output, the line that says what failed."""
+    """The line of a test runner's output that says what failed."""
     lines = (detail or "").strip().splitlines() or [""]
     errors = (line for line in reversed(lines) if re.match(r"FAILED \S+::|\w*(Error|Exception)\b", line))
     return next(errors, " ".join(lines))

@@ -18,7 +18,7 @@ WINDOW_FAILS_AT = log(10_000)  # each new window is a new chance of a false alar
 
 
 class RolloutStatus(Record, frozen=True, omit_defaults=False):
-    """`due` is the stage that it should be in, and `next` says why."""
+    """Where a rollout stands. `due` is the stage that it should be in, and `next` says why."""
 
     rollout: str
     primary: str

@@ -21,7 +21,7 @@ StageName = Literal["shadowing", "canary", "promoted"]
 
 
 class Stage(Record, frozen=True, omit_defaults=False):
-    """`pair` names the two endpoints that the evidence was about. One that was `rolled_back` waits for a person."""
+    """A stage for the two endpoints that `pair` names. One that was `rolled_back` waits for a person."""
 
     stage: StageName
     at: datetime

@@ -101,9 +101,8 @@ def compare(ours: Side, theirs: Side | None, context: CompareContext) -> Verdict
         decisions = _unreviewed(context) or [_alone(ours, settings)]
     reasons = [reason for _, reason in decisions]
     if smoke:
-        reasons.append(
-            f"This is a smoke test: {cases} cases can show a gross fault only. Use {settings.min_cases} or more."
-        )
+        advice = f"Use {settings.min_cases} or more."
+        reasons.append(f"This is a smoke test: {cases} cases can show a gross fault only. {advice}")
     return Verdict(ours.name, "compare", decisions[0][0], tuple(reasons), _evidence(sides, pairing, smoke, settings))
 
 

@@ -49,9 +49,8 @@ class Baseline:
         odds = (self.trials - self.failures + 0.5) / (self.failures + 0.5)
         hypotheses = np.empty(3 + len(n))
         hypotheses[:2] = (HARDER * x.sum() - np.log1p(np.outer(np.expm1(HARDER), self.shrunk)) @ n) / noise
-        hypotheses[2] = (
-            (n.sum() - x.sum()) * log(1 - EXTRA_FAILURE_RATE) + x @ np.log1p(EXTRA_FAILURE_RATE * odds)
-        ) / noise
+        extra = EXTRA_FAILURE_RATE
+        hypotheses[2] = ((n.sum() - x.sum()) * log(1 - extra) + x @ np.log1p(extra * odds)) / noise
         hypotheses[3:] = (n - x) * log(1 - BROKEN_CASE_RATE) + x * np.log1p(BROKEN_CASE_RATE * odds)
         return hypotheses
 

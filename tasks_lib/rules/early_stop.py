@@ -19,14 +19,12 @@ class SequentialTest:
 
     def add(self, difference: int) -> None:
         shortfall = (difference + self.margin) / (1 + self.margin)
-        self.logs = [
-            evidence + log(1 - weight * shortfall) for evidence, weight in zip(self.logs, WEIGHTS, strict=True)
-        ]
+        self.logs = [so_far + log(1 - w * shortfall) for so_far, w in zip(self.logs, WEIGHTS, strict=True)]
         self.significant = sum(map(exp, self.logs)) / len(WEIGHTS) >= self.enough
 
 
 class EarlyStop:
-    """Takes pairs in planned order, since the order in which they finish depends on the answers."""
+    """Tests each candidate on pairs in planned order, since the order of finishing depends on the answers."""
 
     def __init__(self, plan: Plan, cases: Mapping[str, Case]) -> None:
         self.baseline = plan.baseline or ""

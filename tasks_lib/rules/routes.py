@@ -55,9 +55,7 @@ def routing_table(
     table = []
     for tag in tags:
         subset = {arm: {entry.case_id: entry for entry in entries[arm] if tag in entry.tags} for arm in arms}
-        standings = tuple(
-            _standing(arm, subset[arm], subset[baseline], arm == baseline, arm in promoted) for arm in arms
-        )
+        standings = tuple(_standing(a, subset[a], subset[baseline], a == baseline, a in promoted) for a in arms)
         cases = len(subset.get(baseline, ()))
         if cases < FEWEST_CASES:
             more = f"`pitbird mine REPO --out DIR --tag {tag} --count 10`" if tag in kinds.TAGS else "writing them"
@@ -72,7 +70,7 @@ def routing_table(
 def _standing(
     arm: str, ours: Mapping[str, CaseResult], theirs: Mapping[str, CaseResult], is_baseline: bool, promoted: bool
 ) -> Standing:
-    """As in the compare rule, a baseline trial with no reply counts as a pass."""
+    """Tally one arm on some cases. As in the compare rule, a baseline trial with no reply counts as a pass."""
     gaps = [ours[c].passed - theirs[c].passed - theirs[c].ungraded for c in ours if not is_baseline]
     wins, losses = sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps)
     priced = [entry for entry in ours.values() if entry.cost is not None]

@@ -18,9 +18,7 @@ TOKEN_SHIFT = 0.25
 
 
 def _totals(nights: Sequence[Night], retests: bool) -> tuple[Vector, Vector]:
-    parts = [(night.trials, night.failures) for night in nights] + [
-        night.retest for night in nights if retests and night.retest
-    ]
+    parts = [(night.trials, night.failures) for night in nights] + [n.retest for n in nights if retests and n.retest]
     return np.sum([part[0] for part in parts], axis=0), np.sum([part[1] for part in parts], axis=0)
 
 
@@ -28,18 +26,15 @@ def with_symptoms(evidence: DriftEvidence, series: DriftSeries, twin: DriftSerie
     """Add what is known of an alarm that began on the night `onset`."""
     from scipy.special import bdtrc
 
-    alarm = series.detector.alarm
+    alarm, settings = series.detector.alarm, series.settings
     (n0, x0), (n1, x1) = _totals(series.nights[:onset], False), _totals(series.nights[onset:], True)
     both = np.flatnonzero((n0 > 0) & (n1 > 0))
     before, after = 1 - x0 / np.maximum(n0, 1), 1 - x1 / np.maximum(n1, 1)
     chance = bdtrc(x1 - 1, n1.astype(int), (x0 + 0.5) / (n0 + 1))
-    moved = sorted(
-        (i for i in both if chance[i] < 0.1 / len(both) ** 0.5 and before[i] - after[i] > 0.1), key=lambda i: chance[i]
-    )
+    fell = (i for i in both if chance[i] < 0.1 / len(both) ** 0.5 and before[i] - after[i] > 0.1)
+    moved = sorted(fell, key=lambda i: chance[i])
     was, now = (float(np.average(rate[both], weights=n1[both])) for rate in (before, after))
-    raised = (
-        alarm.raised if alarm and series.settings.method == "detector" else onset + series.settings.recent_nights - 1
-    )
+    raised = alarm.raised if alarm and settings.method == "detector" else onset + settings.recent_nights - 1
     cause, chances = "undecided", None
     if twin:
         pair = (twin, series) if series.configured else (series, twin)

@@ -69,8 +69,6 @@ def _series(arm: str, model: str, runs: Sequence[RunTally], settings: DriftSetti
     if facts:
         flat = np.array([(at, *cell) for at, day in enumerate(facts) for cell in cells[day]])
         np.add.at(counts, tuple(flat[:, :3].T), flat[:, 3:])
-    nights = [
-        Night(first[:, 0], first[:, 1], (again[:, 0], again[:, 1]) if again.any() else None) for first, again in counts
-    ]
+    nights = [Night(n[:, 0], n[:, 1], (again[:, 0], again[:, 1]) if again.any() else None) for n, again in counts]
     blind = sorted({run.night for run in runs if run.kind != "retest"} - facts.keys())
     return DriftSeries(arm, model, columns, list(facts), nights, list(facts.values()), settings, blind)

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple, get_args
 
 from pitbird.tasks_lib.model import Attempt, Bound, Caps, Estimate, Reservation
@@ -77,17 +78,14 @@ class Budget:
         self._queue, self._settled = asyncio.Lock(), asyncio.Event()
 
     def _fits(self, arm: str, more: Reservation) -> bool:
-        cap = self.caps.tokens.get(arm)
-        return (not more.usd or self.spent.usd + self._set_aside_usd + more.usd <= self.caps.usd + ROUNDING) and (
-            cap is None or self.spent.tokens[arm] + self._set_aside_tokens[arm] + more.tokens <= cap
-        )
+        usd, tokens = self.spent.usd + self._set_aside_usd, self.spent.tokens[arm] + self._set_aside_tokens[arm]
+        in_dollars = not more.usd or usd + more.usd <= self.caps.usd + ROUNDING
+        return in_dollars and tokens + more.tokens <= self.caps.tokens.get(arm, inf)
 
     def try_reserve(self, arm: str, estimate: Estimate) -> Ticket | None:
         bound = self.spent.bounds.get(arm)
-        expected, ceiling = (
-            estimate.worst_case,
-            estimate.ceiling if bound in ("assumed", "shown") else estimate.unbounded,
-        )
+        expected = estimate.worst_case
+        ceiling = estimate.ceiling if bound in ("assumed", "shown") else estimate.unbounded
         if overrun := self.spent.overruns.get(arm):
             expected += overrun
             ceiling += Reservation(OVERRUN_ROOM * overrun.usd, OVERRUN_ROOM * overrun.tokens)

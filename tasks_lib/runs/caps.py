@@ -22,10 +22,8 @@ def caps_for(arms: Iterable[Arm], usd: float | None, tokens: int | None, config:
         problem = "it has no known price, so a budget in dollars cannot cap it"
         fix = "Give its price (--price IN/OUT, or `price`), or cap its tokens too (--budget-tokens, `budget_tokens`)."
         raise PitbirdError(f"arm {unpriced[0].name}", problem, fix)
-    return Caps(
-        DEFAULT_USD if usd is None else usd,
-        {arm.name: tokens or DEFAULT_TOKENS for arm in (calling if tokens_alone else unpriced)},
-    )
+    capped = [arm.name for arm in (calling if tokens_alone else unpriced)]
+    return Caps(DEFAULT_USD if usd is None else usd, dict.fromkeys(capped, tokens or DEFAULT_TOKENS))
 
 
 def estimate(plan: Plan, cases: Sequence[Case]) -> Json:
@@ -52,10 +50,8 @@ def estimate(plan: Plan, cases: Sequence[Case]) -> Json:
 
 
 def _typical(arm: Arm, cases: Iterable[Case]) -> Reservation:
-    worst_cases = sorted(
-        (estimate_call(arm, case).worst_case for case in islice(cases, SAMPLE)), key=lambda call: call.tokens
-    )
-    return worst_cases[(len(worst_cases) - 1) // 2]
+    sample = [estimate_call(arm, case).worst_case for case in islice(cases, SAMPLE)]
+    return sorted(sample, key=lambda call: call.tokens)[(len(sample) - 1) // 2]
 
 
 def is_oversized(arm: Arm, case: Case, cases: Mapping[str, Case]) -> bool:

@@ -181,9 +181,8 @@ class Runner:
             tries += 1
             pause = backoff(failure, min(tries, 4) if others_get_through else tries)
         # A case that failed in an earlier try at this run may always fail, and says nothing of the endpoint.
-        if (failure.then == "retry" or failure.reason == Reason.FORBIDDEN) and not (
-            others_get_through or attempt.fault or failed_before
-        ):
+        excused = others_get_through or attempt.fault or failed_before
+        if (failure.then == "retry" or failure.reason == Reason.FORBIDDEN) and not excused:
             lane.count_silent_trial(failure)
         return Grade("error", failure.reason, failure.detail)
 

@@ -44,12 +44,11 @@ def _untagged_arm(stored: Json) -> Arm:
 
 
 def decode_cases(lines: bytes) -> list[AnyCase]:
-    """By the lines themselves, since a resumed run's plan is written again and its cases are not."""
+    """Decode cases by their own shape, since a resume writes a run's plan again and not its cases."""
     with suppress(msgspec.ValidationError):
         return msgspec.json.Decoder(AnyCase).decode_lines(lines)
-    return msgspec.convert(
-        [_tagged_case(case) for case in msgspec.json.Decoder(Json).decode_lines(lines)], list[AnyCase]
-    )
+    stored = msgspec.json.Decoder(Json).decode_lines(lines)
+    return msgspec.convert(list(map(_tagged_case, stored)), list[AnyCase])
 
 
 def _tagged_case(stored: Json) -> Json:
@@ -65,7 +64,7 @@ def upgrade_event(event: Event) -> Event:
 
 
 def upgrade_trial(trial: Trial) -> Trial:
-    """For the proxy's records, where one bad row must not keep a rollout from rolling back."""
+    """Drop a nonsense count from the proxy's records, where it would keep a rollout from rolling back."""
     nonsense = _is_nonsense((trial.input_tokens or 0) + (trial.output_tokens or 0), trial.cost_usd)
     return replace(trial, input_tokens=None, output_tokens=None, cost_usd=None) if nonsense else trial
 
@@ -75,9 +74,7 @@ def _is_nonsense(tokens: int, cost: float | None) -> bool:
 
 
 def imported_line(row: Json) -> ImportedLine:
-    """From a row of `trials`, for an imported night whose folder does not have its lines."""
+    """Recover a line from its row of `trials`, for an imported night whose folder does not have its lines."""
     number = int(row["detail"].split()[-1])
-    day = row["started_at"].date()
-    return ImportedLine(
-        0, day, row["model"], row["cli_version"], row["case_id"], number, row["outcome"], row["cost_usd"]
-    )
+    known = row["started_at"].date(), row["model"], row["cli_version"], row["case_id"]
+    return ImportedLine(0, *known, number, row["outcome"], row["cost_usd"])

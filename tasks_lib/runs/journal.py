@@ -22,7 +22,7 @@ _decode = msgspec.json.Decoder(Event).decode
 
 
 class Journal:
-    """Each event is one write, so a killed process loses none; a power cut loses the last second at most."""
+    """A run's events. Each is one write, so a killed process loses none, and a power cut a second at most."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.ledger, self.disk_full = path, Ledger(), False

@@ -15,7 +15,7 @@ Call = Callable[[Case, int, int], Awaitable[Attempt]]  # the case, the attempt's
 
 
 class Lane:
-    """Calls go one at a time until the model has run, which shows what a call costs and what the endpoint takes."""
+    """One arm's calls. They go one at a time until the model has run, which shows what one costs."""
 
     def __init__(self, arm: Arm, call: Call, slots: int | None = None) -> None:
         self.arm, self.call, self.most = arm, call, slots or arm.slots

@@ -12,7 +12,7 @@ from pitbird.tasks_lib.runs.budget import Spending
 
 
 class Sent(Record, frozen=True, tag="sent"):
-    """Written before the call, so that one lost in a crash still counts against the budget."""
+    """A call, written before it goes, so that one lost in a crash still counts against the budget."""
 
     key: Key
     reserved: Reservation = msgspec.field(name="hold")
@@ -52,7 +52,7 @@ class Tally:
 
     @classmethod
     def of(cls, attempts: Sequence[Attempt], started: datetime) -> "Tally":
-        """For attempts that went through no journal."""
+        """Tally attempts that went through no journal."""
         tally = cls(len(attempts), started=started.timestamp())
         for attempt in attempts:
             tally.add(attempt)

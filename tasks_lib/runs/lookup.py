@@ -34,7 +34,7 @@ def runs_after(run: Run) -> Iterator[Run]:
 
 
 def _undamaged(home: Path, ids: list[str]) -> Iterator[Run]:
-    """From the latest back, with a warning for each damaged one. One that is being created has only its cases."""
+    """Yield runs from the latest back, and warn of damaged ones. One that is being created has only its cases."""
     for run in (Run(home, run_id) for run_id in reversed(ids)):
         if not (damage := run.damage):
             yield run

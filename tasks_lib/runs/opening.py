@@ -27,9 +27,8 @@ async def open_arms(runner: Runner) -> PitbirdError | None:
         errors += filter(None, (_start_error(lane, plan.run_id) for lane in dead))
         pointless = len(dead) == len(names) or any(lane.arm.name == plan.baseline for lane in dead)
         if dead and not runner.rules.arms_are_independent and (errors or pointless):
-            runner.stop_all(
-                Grade("skipped", Reason.NOT_STARTED, f"{dead[0].arm.name} gave no reply, so it was not called")
-            )
+            detail = f"{dead[0].arm.name} gave no reply, so it was not called"
+            runner.stop_all(Grade("skipped", Reason.NOT_STARTED, detail))
     return next(iter(errors), None)
 
 
@@ -91,6 +90,5 @@ def _start_error(lane: Lane, run_id: str) -> PitbirdError | None:
             "variable, and name that with --key-env (`key_env` in a deployment, `api_key_env` in pitbird.toml)."
         )
         then = "run it again"
-    return PitbirdError(
-        f"arm {arm.name}", f"it could not start ({why.reason}): {why.detail.rstrip('.')}", f"{fix} Then {then}."
-    )
+    problem = f"it could not start ({why.reason}): {why.detail.rstrip('.')}"
+    return PitbirdError(f"arm {arm.name}", problem, f"{fix} Then {then}.")

@@ -17,14 +17,12 @@ from pitbird.tasks_lib.system.files import write_atomically
 
 def read_resets(home: Path, suite: str) -> dict[str, Reset]:
     """The latest for each arm. One whose run has been forgotten goes by its time."""
-    return {
-        reset.arm: reset if reset.run_id and Run(home, reset.run_id).exists else replace(reset, run_id=None)
-        for reset in _stored(home, suite)
-    }
+    kept = (r if r.run_id and Run(home, r.run_id).exists else replace(r, run_id=None) for r in _stored(home, suite))
+    return {reset.arm: reset for reset in kept}
 
 
 def reset_series(home: Path, suite: str, arms: Iterable[str]) -> None:
-    """From now on these arms have no past. No row is deleted."""
+    """Start these arms' series again from now. No row is deleted."""
     now, latest = datetime.now(UTC).replace(tzinfo=None), latest_run_id(home)
     resets = [*_stored(home, suite), *(Reset(arm, now, latest) for arm in arms)]
     write_atomically(_path(home, suite), msgspec.json.encode(resets))

@@ -7,22 +7,11 @@ import msgspec
 from msgspec.structs import replace
 
 from pitbird.tasks_lib.grading.tools import action, describe
-from pitbird.tasks_lib.model import (
-    AgentArm,
-    Arm,
-    Attempt,
-    Case,
-    CommitCase,
-    FixtureCase,
-    Grade,
-    Json,
-    Plan,
-    PromptCase,
-    Reply,
-    RequestCase,
-    Trial,
-    credible,
-)
+from pitbird.tasks_lib.model.arm import AgentArm, Arm
+from pitbird.tasks_lib.model.case import Case, CommitCase, FixtureCase, PromptCase, RequestCase
+from pitbird.tasks_lib.model.plan import Plan
+from pitbird.tasks_lib.model.record import Json
+from pitbird.tasks_lib.model.trial import Attempt, Grade, Reply, Trial, credible
 from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.runs.journal import Journal
 from pitbird.tasks_lib.runs.ledger import Tally
@@ -84,9 +73,7 @@ def trial_rows(run: Run, journal: Journal) -> Iterator[Trial]:
 def arm_rows(plan: Plan, adapted: Mapping[str, Iterable[str]]) -> Iterator[Json]:
     for position, arm in enumerate(plan.arms):
         row: Json = {"run_id": plan.run_id, "arm": arm.name, "position": position, "planned": plan.planned[arm.name]}
-        row |= {
-            name: getattr(arm, name) for name in ("model", "base_url", "cli_version", "settings_hash", "overridden")
-        }
+        row |= {key: getattr(arm, key) for key in ("model", "base_url", "cli_version", "settings_hash", "overridden")}
         row |= {"adapted": list(adapted.get(arm.name, ())), "configured": False}
         if isinstance(arm, AgentArm):
             row |= {"agent": arm.agent, "configured": bool(arm.config)}
@@ -110,7 +97,7 @@ def case_rows(run: Run) -> Iterator[Json]:
 
 
 def bare_case_rows(trials: list[Trial]) -> Iterator[Json]:
-    """For imported and live records, of whose cases only the ids are known."""
+    """The `cases` rows of imported and live records, of whose cases only the ids are known."""
     for run_id, case_id in dict.fromkeys((trial.run_id, trial.case_id) for trial in trials):
         yield {"run_id": run_id, "case_id": case_id, "tags": (), "critical": False, "needs_review": False}
 

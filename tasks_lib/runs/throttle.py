@@ -24,7 +24,7 @@ class Mark(NamedTuple):
 
 
 class Throttle:
-    """Unpaced until calls are refused.
+    """Paces calls, once some are refused.
 
     At each 429 the endpoint's allowance is used up, so what it accepted between two of them is its capacity, or less.
     A 429 brings the pace down towards that figure. Without one the pace grows, slowly at first.

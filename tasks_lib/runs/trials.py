@@ -2,19 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 
-from pitbird.tasks_lib.model import (
-    AnyArm,
-    Attempt,
-    Case,
-    Failure,
-    Grade,
-    PitbirdError,
-    Reason,
-    RecordedArm,
-    RequestCase,
-    Usage,
-    unbilled,
-)
+from pitbird.tasks_lib.model.arm import AnyArm, RecordedArm
+from pitbird.tasks_lib.model.case import Case, RequestCase
+from pitbird.tasks_lib.model.errors import PitbirdError
+from pitbird.tasks_lib.model.reasons import Reason
+from pitbird.tasks_lib.model.trial import Attempt, Failure, Grade, Usage, unbilled
 from pitbird.tasks_lib.runs.engine import Runner, TrialRules
 from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.runs.journal import Journal
@@ -31,7 +23,7 @@ async def new_runner(run: Run, journal: Journal, rules: TrialRules, machine: Mac
 
 
 async def run_all(runner: Runner, fan_out: Callable[[Runner], Awaitable[None]]) -> PitbirdError | None:
-    """`fan_out` hands the plan's trials to `Runner.run`. Returns the error of an arm that could not start."""
+    """Open the arms, let `fan_out` run the trials, and finish. Returns the error of an arm that could not start."""
     error = await open_arms(runner)
     await fan_out(runner)
     if not runner.interrupted:

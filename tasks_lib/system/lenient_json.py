@@ -26,7 +26,7 @@ def as_list(value: object) -> list[Any]:
 
 
 def as_text(value: object) -> str:
-    """A reply cut inside an emoji ends in half a surrogate pair, which cannot be stored."""
+    """The value if it is text, less any half of a surrogate pair, which cannot be stored."""
     return value.encode(errors="replace").decode() if isinstance(value, str) else ""
 
 

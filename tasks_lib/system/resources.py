@@ -10,14 +10,14 @@ SPARE_FILES = 128
 
 @cache
 def usable_cpus() -> int:
-    """Within a container's quota and the process's affinity, where `os.cpu_count` gives the whole host's."""
+    """The CPUs within a container's quota and the process's affinity. `os.cpu_count` gives the whole host's."""
     import loky
 
     return int(loky.cpu_count())
 
 
 def usable_connections() -> int:
-    """Raises the soft limit on open files, which is often 1,024, as far as it may go."""
+    """How many may be open, once the soft limit on files (often 1,024) is raised as far as it goes."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = WANTED_FILES if hard == resource.RLIM_INFINITY else min(WANTED_FILES, hard)
     if soft == resource.RLIM_INFINITY:

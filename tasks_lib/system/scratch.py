@@ -40,7 +40,7 @@ def sweep() -> None:
 
 
 def remove(path: Path) -> None:
-    """Tests leave folders that are read-only, or nested deeper than Python will go."""
+    """Remove a folder, even one that is read-only or nested deeper than Python will go."""
     if subprocess.run(["rm", "-rf", "--", path], capture_output=True).returncode:
         subprocess.run(["chmod", "-R", "u+rwx", "--", path], capture_output=True)
         subprocess.run(["rm", "-rf", "--", path], capture_output=True)

@@ -29,9 +29,8 @@ MEDIA = re.compile(
 )
 ESCAPE = re.compile(rb"""\\{1,8}u00([0-7][0-9a-fA-F])|%([0-7][0-9A-F])|\\{1,8}([nrt"'/])|&(quot|#34|#39|#x27|amp);""")
 COLOUR = re.compile(rb"(?:\x1b|\\x1b|\\033)\[[\d;]{0,20}m")
-ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"amp": b"&"} | dict.fromkeys(
-    (b"quot", b"#34", b"#39", b"#x27"), b'"'
-)
+ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"amp": b"&"}
+ESCAPED |= dict.fromkeys((b"quot", b"#34", b"#39", b"#x27"), b'"')
 
 
 class Hit(NamedTuple):
@@ -86,7 +85,7 @@ def _unescaped(content: bytes) -> bytes:
 
 
 def _looks_random(value: str) -> bool:
-    """Names and paths are made of words: long runs of one kind of character, with few of the rarer letters."""
+    """Whether it is unlike words, which have long runs of one kind of character and few rare letters."""
     if NO_SECRET.search(value) or CAMEL_CASE.fullmatch(value):
         return False
     runs, letters = re.findall(r"[A-Z][a-z]+|[a-z]+|[A-Z]+|\d+", value), re.findall(r"[a-z]", value.lower())
@@ -106,7 +105,7 @@ def _is_a_cursor(text: bytes, value: str) -> bool:
 
 
 def secret_among(value: object, allow: Iterable[str]) -> Hit | None:
-    """In the strings of a JSON value.
+    """Find a secret in the strings of a JSON value.
 
     Its encoded form would hide the line breaks and quotes that give a secret away.
     """
@@ -116,9 +115,7 @@ def secret_among(value: object, allow: Iterable[str]) -> Hit | None:
         if isinstance(item, str):
             strings.append(item)
         elif isinstance(item, dict):
-            strings += [
-                f'{key} = "{inner}"' for key, inner in item.items() if isinstance(inner, str) and len(inner) < 200
-            ]
+            strings += [f'{key} = "{text}"' for key, text in item.items() if isinstance(text, str) and len(text) < 200]
             waiting += item.values()
         elif isinstance(item, list | tuple):
             waiting += item
@@ -126,7 +123,7 @@ def secret_among(value: object, allow: Iterable[str]) -> Hit | None:
 
 
 def masked(text: str) -> str:
-    """For text that leaves the machine."""
+    """Mask every secret in text that leaves the machine."""
     for secret, _, _ in _secrets(text.encode(errors="replace")):
         if secret not in text:  # it is there in escaped form
             text = _unescaped(text.encode(errors="replace")).decode(errors="replace")

@@ -53,10 +53,8 @@ def progress_bar(total: int, done: int = 0, unit: str = "trials") -> Iterator[Ca
             nonlocal printed
             if (now := time.monotonic()) - printed > LINE_SECONDS:
                 printed = now
-                left = (
-                    f", about {(total - count) * (now - started) / (count - done):.0f} s left" if count > done else ""
-                )
-                print_status(f"{count:,} of {total:,} {unit}, {note}{left}")
+                left = (total - count) * (now - started) / max(count - done, 1)
+                print_status(f"{count:,} of {total:,} {unit}, {note}" + f", about {left:.0f} s left" * (count > done))
 
         yield line
         return

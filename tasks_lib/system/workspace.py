@@ -95,7 +95,7 @@ class Store:
         return True
 
     def _drop_damaged_objects(self) -> None:
-        """git never writes an object again that is there already, even if it is cut short."""
+        """Delete objects that are cut short, since git never writes one again that is there already."""
         for path in self.folder.glob("objects/??/*"):
             try:
                 zlib.decompress(path.read_bytes())
@@ -103,13 +103,12 @@ class Store:
                 path.unlink()
 
     def pack(self, *trees: str) -> bytes:
-        return self.git(
-            "pack-objects", "--revs", "--stdout", "-q", stdin="".join(f"{tree}\n" for tree in trees).encode()
-        )
+        wanted = "".join(f"{tree}\n" for tree in trees).encode()
+        return self.git("pack-objects", "--revs", "--stdout", "-q", stdin=wanted)
 
 
 class Workspace(Store):
-    """`tree`, `home` and `tmp` may be handed to untrusted code. The git folder beside them never is."""
+    """A store with folders (`tree`, `home`, `tmp`) for untrusted code, which never gets the git folder."""
 
     def __init__(self, root: Path, borrow: Iterable[str], sha256: bool) -> None:
         super().__init__(root / "git", borrow, sha256)
@@ -130,11 +129,9 @@ class Workspace(Store):
         if not entries:
             return tree
         index, gone = self.folder / "patching", Entry("0", "0" * len(tree))
-        lines = (f"{' '.join(entry or gone)}\t{path}\0" for path, entry in entries.items())
+        lines = os.fsencode("".join(f"{' '.join(entry or gone)}\t{path}\0" for path, entry in entries.items()))
         self.git("read-tree", tree, index=index)
-        self.git(
-            "update-index", "-z", "--add", "--replace", "--index-info", stdin=os.fsencode("".join(lines)), index=index
-        )
+        self.git("update-index", "-z", "--add", "--replace", "--index-info", stdin=lines, index=index)
         return self.sha("write-tree", index=index)
 
     def changes(self, old: str, new: str) -> dict[str, tuple[Entry | None, Entry | None]]:
@@ -188,6 +185,6 @@ def _init(folder: Path, sha256: bool) -> None:
 
 @contextmanager
 def workspace(start: str = "", *borrow: str) -> Iterator[Workspace]:
-    """`borrow` names git object folders to read from; `start` is an object in one, which tells the hash in use."""
+    """Make one that reads the object folders in `borrow`. `start` is an object in one, and shows the hash in use."""
     with scratch() as root:
         yield Workspace(root, borrow, sha256=len(start) == 64)

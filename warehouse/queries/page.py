@@ -35,10 +35,8 @@ def case_grid(db: Connection, plan: Plan) -> tuple[int, list[msgspec.Raw]]:
     """The number of cases, and as many of them as the page can hold, with their trials, as JSON."""
     total = rows(db, "SELECT count(*) AS n FROM cases WHERE run_id = $run", run=plan.run_id)[0]["n"]
     width = min(max(GRID_CHARS // (min(plan.trial_count, GRID_TRIALS) + 2 * total), 300), 50_000)
-    db.execute(
-        f"CREATE TEMP MACRO cut(t) AS CASE WHEN len(t) > {width} THEN t[:{width}] || '… (the rest is in "
-        "DuckDB)' ELSE t END"
-    )
+    shortened = f"t[:{width}] || '… (the rest is in DuckDB)'"
+    db.execute(f"CREATE TEMP MACRO cut(t) AS CASE WHEN len(t) > {width} THEN {shortened} ELSE t END")
     items = rows(db, GRID.format(cases=max(total * GRID_TRIALS // plan.trial_count, 1)), run=plan.run_id)
     return total, [msgspec.Raw(row["item"]) for row in items]
 

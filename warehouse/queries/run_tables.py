@@ -17,7 +17,7 @@ from pitbird.warehouse.queries.traffic import by_fault, count_requests
 
 
 class RunTables:
-    """`db` holds the whole history or, with `alone`, only this run."""
+    """One run's rows in `db`, which holds the whole history or, with `alone`, only this run."""
 
     def __init__(self, db: Connection, run: Run, alone: bool = False) -> None:
         self.db, self.run, self.alone = db, run, alone
@@ -61,7 +61,7 @@ class RunTables:
         return {row["arm"] for row in self._rows("SELECT arm FROM verdicts WHERE run_id = $run AND result = 'promote'")}
 
     def tallies(self, rules: Sequence[str]) -> list[RunTally]:
-        """Of the whole suite, with this run's rows in place of any that were stored for it before."""
+        """Tally the whole suite, with this run's rows in place of any that were stored for it before."""
         found = suite_tallies(self.db, self.run.plan.suite, rules)
         if not self.alone:
             return found

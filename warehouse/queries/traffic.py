@@ -20,10 +20,8 @@ REQUESTS = """
     LEFT JOIN (FROM ours WHERE arm = $primary) p USING (run_id, case_id, repeat)
     LEFT JOIN (FROM ours WHERE arm = $second_opinion) a USING (run_id, case_id, repeat)
 """
-ONCE_EACH = (
-    "QUALIFY row_number() OVER (PARTITION BY case_id ORDER BY reason IS NOT DISTINCT FROM 'not_compared', "
-    "started_at) = 1"
-)
+ONCE_EACH = """QUALIFY row_number() OVER (
+    PARTITION BY case_id ORDER BY reason IS NOT DISTINCT FROM 'not_compared', started_at) = 1"""
 LATEST = f"ORDER BY started_at DESC LIMIT {WINDOW}"
 LATEST_COMPARED = f"WHERE outcome IN ('pass', 'soft_fail') {LATEST}"
 PROMOTED_IN_SHADOW = """
@@ -40,10 +38,8 @@ def count_requests(
     db: Connection, runs: Sequence[str], arms: GateArms, narrowed: str = ONCE_EACH
 ) -> tuple[Counter[RequestResult], str]:
     """The requests by kind, and the causes of the incomplete ones in words. `narrowed` is SQL that picks among them."""
-    query = (
-        f"SELECT outcome, reason, primary_repeats, primary_prose, count(*) AS n FROM (FROM ({REQUESTS}) "
-        f"{narrowed}) GROUP BY ALL"
-    )
+    query = f"""SELECT outcome, reason, primary_repeats, primary_prose, count(*) AS n
+        FROM (FROM ({REQUESTS}) {narrowed}) GROUP BY ALL"""
     seen, causes = Counter[RequestResult](), Counter[str]()
     for row in rows(db, query, runs=runs, **arms._asdict()):
         kind = kind_of(row["outcome"], row["reason"])

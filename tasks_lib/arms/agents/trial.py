@@ -14,20 +14,11 @@ from pitbird.tasks_lib.arms.prices import UNKNOWN_PREMIUM, cost_of
 from pitbird.tasks_lib.cases.installed_copies import installed_answers
 from pitbird.tasks_lib.grading.changes import MAX_PATCH_BYTES
 from pitbird.tasks_lib.grading.oracles import SetupError, set_up
-from pitbird.tasks_lib.model import (
-    AgentArm,
-    Attempt,
-    Case,
-    CodeCase,
-    CommitCase,
-    Failure,
-    Reason,
-    Reply,
-    Usage,
-    credible,
-    unbilled,
-)
+from pitbird.tasks_lib.model.arm import AgentArm
+from pitbird.tasks_lib.model.case import Case, CodeCase, CommitCase
+from pitbird.tasks_lib.model.reasons import Reason
 from pitbird.tasks_lib.model.settings import SandboxSettings
+from pitbird.tasks_lib.model.trial import Attempt, Failure, Reply, Usage, credible, unbilled
 from pitbird.tasks_lib.system.sandbox.run import ProcessResult, SandboxCommand, SandboxError, run_confined
 from pitbird.tasks_lib.system.secrets import redact
 from pitbird.tasks_lib.system.workspace import GitError, Workspace, workspace

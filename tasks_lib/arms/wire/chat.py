@@ -52,9 +52,8 @@ def request_case(body: Json) -> RequestCase:
     except msgspec.ValidationError:
         raise UnusableError("its max_tokens is not a whole number") from None
     try:
-        return RequestCase(
-            digest(messages, tools, options), tuple(messages), tuple(tools), max(limit, 0) or None, options=options
-        )
+        case_id = digest(messages, tools, options)
+        return RequestCase(case_id, tuple(messages), tuple(tools), max(limit, 0) or None, options=options)
     except (UnicodeError, RecursionError):
         raise UnusableError("it holds broken Unicode, or is nested too deeply") from None
 

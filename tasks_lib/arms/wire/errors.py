@@ -17,7 +17,7 @@ WAIT_IN_WORDS = re.compile(r"(?:try again|retry) in (?:(\d+)h)?(?:(\d+)m(?!s))?(
 
 @dataclass(frozen=True)
 class ApiError:
-    """Fields that quote the request or the model's output never reach `codes` or `message`."""
+    """An endpoint's error. Fields that quote the request or the model never reach `codes` or `message`."""
 
     status: int
     message: str
@@ -29,7 +29,7 @@ class ApiError:
     request: bytes = b""
 
     def says(self, wording: re.Pattern[str]) -> bool:
-        """Words that are also in the request do not count, since some errors repeat it."""
+        """Whether the message has this wording. Words that are in the request too may be an echo, and do not count."""
         found = () if self.is_page else wording.findall(self.message)
         return any(words.encode() not in self.request for words in found)
 
@@ -61,7 +61,7 @@ def read_error(status: int, headers: Mapping[str, str], body: str, request: byte
 
 
 def _error_in(data: object, status: int) -> Json:
-    """Google puts it in an array, a stream in its event, and a router in the completion's first choice."""
+    """Find the error: Google puts it in an array, a stream in its event, and a router in the first choice."""
     outer = as_dict(next(iter(data), None) if isinstance(data, list) else data)
     choice = first_choice(outer)
     error = outer.get("error") or choice.get("error") or as_dict(outer.get("response")).get("error")
@@ -83,7 +83,7 @@ def _parts(error: Json, depth: int = 0) -> Iterator[Json]:
 
 
 def _wrapped(error: Json, status: int) -> Iterator[Json]:
-    """A router passes on its provider's complaint about a request as text. Its provider's quota is not the user's."""
+    """Unwrap a provider's complaint about a request from a router's error. Its quota is not the user's."""
     raw = as_dict(error.get("metadata")).get("raw")
     if raw and status in (400, 413, 422):
         inner = as_json(raw) if isinstance(raw, str) else raw

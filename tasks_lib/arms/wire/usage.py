@@ -36,7 +36,7 @@ def _one_step(usage: Json) -> Usage | None:
 
 
 def stated_output(usage: Json) -> int | None:
-    """Some endpoints leave reasoning out of it."""
+    """The output tokens as stated. Some endpoints leave reasoning out of them."""
     return _count(usage, "completion_tokens", "output_tokens")
 
 

@@ -13,7 +13,7 @@ FORMATS: list[TrafficFormat] = listed(__name__, "batch", "litellm", "fine_tuning
 
 
 def traffic_rows(path: Path) -> Iterator[Row]:
-    """A folder is read whole, which is how a file of requests meets its file of results."""
+    """Read a file's rows, or a whole folder's, so that a file of requests meets its file of results."""
     for file in sorted(f for f in path.iterdir() if f.suffix.lower() in CASE_FILES) if path.is_dir() else [path]:
         for place, row in case_rows(file):
             yield place.removeprefix(f"{file.parent}/"), row

@@ -18,4 +18,5 @@ def read(row: Json) -> Iterator[Exchange]:
     if not wanted:
         raise UnusableError("no assistant turn has weight")
     for at in wanted:
-        yield Exchange(row | {"messages": turns[:at]}, {"choices": [{"message": turns[at], "finish_reason": "stop"}]})
+        choice = {"message": turns[at], "finish_reason": "stop"}
+        yield Exchange(row | {"messages": turns[:at]}, {"choices": [choice]})

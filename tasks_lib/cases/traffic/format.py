@@ -27,5 +27,5 @@ class TrafficFormat(Protocol):
 
 
 def nested_object(value: object) -> Json:
-    """Logs hold an object as itself, or as JSON in a string."""
+    """Read an object that a log holds as itself, or as JSON in a string."""
     return as_object(value) if isinstance(value, str) else as_dict(value)

@@ -26,7 +26,7 @@ class Check(Record, frozen=True):
         """Raise PitbirdError if the check could never work."""
 
     def failures(self, text: str, reply: Reply) -> Failures:
-        """`text` is the reply's, normalized."""
+        """Each way in which the reply fails this check. `text` is its text, normalized."""
         raise NotImplementedError
 
     def covers_text(self, text: str, looping: bool) -> bool:

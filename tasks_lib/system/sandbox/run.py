@@ -117,9 +117,7 @@ def _run(kind: str, command: SandboxCommand, settings: SandboxSettings) -> Proce
     # The marker tells a sandbox that failed to start from a command that exits 1.
     script = f'ulimit -c 0; ulimit -f {MAX_FILE_BLOCKS}; echo {STARTED.decode().strip()} >&2; exec "$@"'
     shell = ["/bin/sh", "-c", script, "sh", *command.argv]
-    wrapper = (
-        _bubblewrap(command, read) if kind == "bubblewrap" else _supervisor(command, read, confine=kind == "landlock")
-    )
+    wrapper = _bubblewrap(command, read) if kind == "bubblewrap" else _supervisor(command, read, kind == "landlock")
     (space.root / "stdin").write_bytes(command.stdin)
     try:
         with (space.root / "stdin").open("rb") as stdin:
@@ -199,7 +197,7 @@ def _watch(
 
 
 def _over_size(pid: int, settings: SandboxSettings) -> Reason | None:
-    """Memory in use, and not address space: Node and the JVM reserve far more than they touch."""
+    """The limit that it is over, if any. Memory is that in use: Node and the JVM reserve far more."""
     used, family = 0, []
     with suppress(psutil.Error):
         family = psutil.Process(pid).children(recursive=True)

@@ -38,7 +38,7 @@ def confine(rules: dict[str, Any]) -> None:
 
 
 def _filter_sockets(network: bool) -> int:
-    """Landlock leaves Unix sockets (Docker's, the SSH agent's) and UDP in reach, so seccomp refuses to make them."""
+    """Refuse, with seccomp, the Unix (Docker's, the SSH agent's) and UDP sockets that Landlock leaves open."""
     architecture, socket_call = SYSTEM_CALLS[os.uname().machine]
     load, equal, at_least, mask, give = 0x20, 0x15, 0x35, 0x54, 0x06
     allow, deny = 0x7FFF0000, 0x0005000D
@@ -62,7 +62,7 @@ def _filter_sockets(network: bool) -> int:
 
 
 def end_all(child: int, status: int) -> NoReturn:
-    """As a subreaper, this process inherits every orphan, so killing its children until none is left ends them all."""
+    """Kill children until none is left. As a subreaper, this process inherits every orphan."""
     with suppress(OSError):
         os.killpg(child, signal.SIGKILL)
     with suppress(ChildProcessError):

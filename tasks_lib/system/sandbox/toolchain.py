@@ -30,13 +30,13 @@ def search_path(repo: str | None) -> list[Path]:
 
 
 def _is_source(folder: Path, repo: str | None) -> bool:
-    """A repository's own scripts on PATH are today's code, which may hold the answer."""
+    """Whether a folder on PATH has the repository's own scripts, which may hold the answer."""
     installed = folder.name == ".bin" or any(os.path.exists(folder.parent / mark) for mark in ENVIRONMENT_MARKS)
     return bool(repo) and folder.resolve().is_relative_to(Path(repo or "").resolve()) and not installed
 
 
 def tool_variables() -> dict[str, str]:
-    """Tools that keep their files under the real home folder need to be told where that is."""
+    """The variables that point tools to their files under the real home folder."""
     homes = {name: os.environ.get(name) or str(Path.home() / default) for name, (default, _) in CACHES.items()}
     named = {name: os.environ.get(name, "") for name in ("JAVA_HOME", "GOROOT", "SSL_CERT_FILE", "SSL_CERT_DIR")}
     version = {"PYENV_VERSION": os.environ["PYENV_VERSION"]} if "PYENV_VERSION" in os.environ else {}
@@ -44,7 +44,7 @@ def tool_variables() -> dict[str, str]:
 
 
 def programs_named(command: str) -> tuple[Path, ...]:
-    """Those that a shell command names by their whole path, such as another environment's interpreter."""
+    """The programs that a shell command names by their whole path, such as another environment's Python."""
     words = re.findall(r"""(?:^|(?<=[\s;&|("']))/[^\s;&|)"']+""", command)
     return tuple(Path(word) for word in words if os.path.isfile(word) and os.access(word, os.X_OK))
 
@@ -74,21 +74,18 @@ def _installed(folder: Path) -> Iterator[Path]:
             yield prefix / "conf"
         if os.path.exists(prefix / "pkg/tool"):  # Go
             yield prefix
-        if os.path.exists(prefix / "pyvenv.cfg") and (
-            base := re.search(r"^home *= *(.+)", (prefix / "pyvenv.cfg").read_text(), re.M)
-        ):
+        settings = (prefix / "pyvenv.cfg").read_text() if os.path.exists(prefix / "pyvenv.cfg") else ""
+        if base := re.search(r"^home *= *(.+)", settings, re.M):
             for home in {Path(base[1].strip()), (folder / "python").resolve().parent} - {folder}:
                 yield from _installed(home)
 
 
 @cache
 def readable(path: tuple[Path, ...], programs: tuple[Path, ...], private: tuple[Path, ...]) -> list[Path]:
-    """Never a folder that holds one of `private`: the home folder, the repository with its later commits, the cases."""
+    """The paths to allow, less any that holds one of `private`: the home folder, the repository or the cases."""
     found = [Path(prefix, part) for prefix in ("/", "/usr", "/usr/local") for part in PARTS]
-    found += [Path("/etc", name) for name in ETC.split()] + [
-        *Path("/etc").glob("java*"),
-        *Path("/etc").glob("python3*"),
-    ]
+    found += [Path("/etc", name) for name in ETC.split()]
+    found += [*Path("/etc").glob("java*"), *Path("/etc").glob("python3*")]
     homes = {name: value for name, value in tool_variables().items() if name != "PYENV_VERSION"}
     found += [Path(value, CACHES.get(name, ("", ""))[1]) for name, value in homes.items()]
     found += (part for program in programs for part in around(program))

@@ -63,7 +63,7 @@ class ClaudeCode(cli.AgentCli):
         return cli.Launch(arguments + ([f"--effort={arm.effort}"] if arm.effort else []), env)
 
     def read_events(self, events: list[Json]) -> cli.Ending | None:
-        """Its `subtype` says "success" for an API error too, and its exit status is 0 after a denied tool."""
+        """Read the `result` event. Its `subtype` says "success" for an API error too."""
         result = next((event for event in reversed(events) if event.get("type") == "result"), None)
         if result is None:
             return None

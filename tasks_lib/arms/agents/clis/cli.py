@@ -37,7 +37,7 @@ class Host(NamedTuple):
 
 
 class ConfigFolder(NamedTuple):
-    """Such a folder also holds logins and transcripts, so only the `parts` that are configuration are copied."""
+    """A CLI's own folder. It also holds logins and transcripts, so only these `parts` are copied."""
 
     name: str
     parts: tuple[str, ...]
@@ -45,7 +45,7 @@ class ConfigFolder(NamedTuple):
 
 
 class LaunchContext(NamedTuple):
-    """`url` and `token` are the relay's. The real key is never in the agent's environment."""
+    """Where a CLI runs. `url` and `token` are the relay's: the real key is never in its environment."""
 
     url: str
     token: str
@@ -102,7 +102,7 @@ class AgentCli(ABC):
         return bool(settings.mcp_servers) if settings.network is None else settings.network
 
     def mcp_servers(self, arm: AgentArm, tree: Path, home: Path) -> Json:
-        """Those that the arm's configuration defines."""
+        """The MCP servers that the arm's configuration defines."""
         return read_servers(arm, tree / ".mcp.json", json.loads, "mcpServers")
 
     @abstractmethod

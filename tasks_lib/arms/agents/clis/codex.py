@@ -44,7 +44,7 @@ class Codex(cli.AgentCli):
         return cli.Launch([*arguments, "-"], {"PITBIRD_RELAY_TOKEN": context.token})
 
     def read_events(self, events: list[Json]) -> cli.Ending | None:
-        """Items of type `error` may be mere warnings, so only the turn's own end counts."""
+        """Read how the turn ended. Items of type `error` may be mere warnings, and are ignored."""
         items = [event.get("item") or {} for event in events if event.get("type") == "item.completed"]
         text = next((as_text(item.get("text")) for item in reversed(items) if item.get("type") == "agent_message"), "")
         last = next((e for e in reversed(events) if e.get("type") in ("turn.completed", "turn.failed")), None)

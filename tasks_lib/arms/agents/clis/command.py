@@ -33,7 +33,7 @@ class Command(AgentCli):
         return Ending(result.stdout[-200_000:], error)
 
     def explain(self, arm: AgentArm, ending: Ending, result: ProcessResult, edited: bool) -> Reply | Failure | None:
-        """Its last words may quote the model, so they can only make this trial an error, and never stop the arm."""
+        """Classify its last line of stderr. That may quote the model, so it never stops the arm."""
         last = result.stderr.strip().rpartition("\n")[2][-600:]
         if not arm.base_url and (reason := cause_of(ApiError(400, last), (QUOTA, AUTH, RATE))):
             return Failure(Reason.AGENT_FAILED, last, "retry" if reason == RATE.reason else "give_up")
