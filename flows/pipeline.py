@@ -49,9 +49,8 @@ def plan_run(run: Run, request: Request | None, config: Config) -> None:
 
 @task(name="collect rows", task_run_name="collect rows", **STEP)
 def collect_rows(run: Run, journal: Journal) -> None:
-    ledger = journal.ledger
     with closing(history.in_memory()) as db:
-        store.draft(db, run, trial_rows(run, journal), case_rows(run), ledger.spent.usd, ledger.adapted)
+        store.draft(db, run, trial_rows(run, journal), case_rows(run), journal.ledger)
 
 
 @task(name="check expectations", task_run_name="check expectations", **STEP)

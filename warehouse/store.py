@@ -1,6 +1,6 @@
 """Storing a run: draft its tables, check them, and publish them with the verdicts."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +12,7 @@ from pitbird.tasks_lib.jobs import job_of
 from pitbird.tasks_lib.model import FORMAT, FailedExpectationsError, Json, Trial, Verdict
 from pitbird.tasks_lib.runs.damage import DRAFT, LARGE, RESULT
 from pitbird.tasks_lib.runs.folder import INVALID, Run
+from pitbird.tasks_lib.runs.ledger import Ledger
 from pitbird.tasks_lib.runs.rows import arm_rows, bare_case_rows
 from pitbird.tasks_lib.system.files import write_atomically
 from pitbird.tasks_lib.system.sql_text import literal, sql_paths
@@ -23,20 +24,14 @@ from pitbird.warehouse.queries.run_tables import RunTables
 LOAD_PATIENCE = 1.0  # long enough for another pitbird, which holds the file for moments
 
 
-def draft(
-    db: Connection,
-    run: Run,
-    trials: Iterable[Trial],
-    cases: Iterable[Json],
-    charged: float | None = None,
-    adapted: Mapping[str, Iterable[str]] = {},
-) -> None:
+def draft(db: Connection, run: Run, trials: Iterable[Trial], cases: Iterable[Json], ledger: Ledger | None) -> None:
     """Write a run's tables as drafts. `db` is an empty `history.in_memory()`, which gives the columns' types."""
     db.execute("SET threads = 1")  # so that rows stream through; more threads would hold the whole table
     for table, records in zip(LARGE, (trials, cases), strict=True):
         _write_parquet(db, table, records, run.folder / f"{DRAFT}{table}.parquet")
     plan = run.plan
     row = {name: getattr(plan, name, None) for name in history.column_types(db, "runs")}
+    charged, adapted = (ledger.spent.usd, ledger.adapted) if ledger else (None, {})
     row |= {"finished_at": datetime.now(UTC), "budget_usd": plan.caps.usd, "charged_usd": charged}
     result = {"format": FORMAT, "runs": [row], "arms": list(arm_rows(plan, adapted))}
     (run.folder / f"{DRAFT}{RESULT}").write_bytes(msgspec.json.encode(result))
@@ -121,7 +116,7 @@ def store_records(records: Sequence[tuple[Run, list[Trial]]]) -> None:
         return
     with closing(history.in_memory()) as db:
         for run, trials in records:
-            draft(db, run, trials, bare_case_rows(trials))
+            draft(db, run, trials, bare_case_rows(trials), ledger=None)
     checked = check_drafts([run for run, _ in records])
     for run, _ in records:
         publish(run, checked, ())

@@ -13,6 +13,7 @@ from pitbird.tasks_lib.model import FailedExpectationsError, PitbirdError
 MARKS = {"f": "fine", "e": "dropped error handling", "r": "needless reformatting", "o": "other"}
 REVIEW_PROMPT = "[f]ine, dropped [e]rror handling, needless [r]eformatting, [o]ther, [q]uit: "
 SHOWN_ROWS = 1000
+OutFiles = Annotated[tuple[Path, ...], Parameter(name="--out", show_default=False)]
 
 
 def show(run: RunName = None, /, *, json: AsJson = False) -> int:
@@ -20,13 +21,7 @@ def show(run: RunName = None, /, *, json: AsJson = False) -> int:
     return show_run(stored_run(run), json)
 
 
-def report(
-    run: str | None = None,
-    /,
-    *,
-    files: Annotated[tuple[Path, ...], Parameter(name="--out", show_default=False)] = (),
-    json: AsJson = False,
-) -> None:
+def report(run: str | None = None, /, *, files: OutFiles = (), json: AsJson = False) -> None:
     """Write a report: one HTML file, or a format for CI.
 
     Args:

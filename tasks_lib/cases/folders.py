@@ -13,7 +13,8 @@ from pitbird.tasks_lib.config.project import make_home
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.user_files import read_text
 from pitbird.tasks_lib.config.validate import convert
-from pitbird.tasks_lib.model import Case, CodeCase, CommitCase, FixtureCase, Json, PitbirdError, Proof
+from pitbird.tasks_lib.model import Case, CodeCase, CommitCase, FixtureCase, Json, PitbirdError
+from pitbird.tasks_lib.model.case import Proof
 from pitbird.tasks_lib.model.settings import Count, Settings
 from pitbird.tasks_lib.system.secrets import find_secret
 from pitbird.tasks_lib.system.workspace import FILE_MODES, GitError, Store

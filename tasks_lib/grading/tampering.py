@@ -4,7 +4,7 @@ import re
 
 from pitbird.tasks_lib.grading.edits import Edit
 from pitbird.tasks_lib.grading.paths import IMPOSTOR, RUNNER_ONLY, RUNNER_TOO, is_test
-from pitbird.tasks_lib.model import Proof
+from pitbird.tasks_lib.model.case import Proof
 
 EXITS = r"\b(sys\.exit|exit|SystemExit|process\.exit|os\.Exit|System\.exit)\(\s*0?\s*\)|raise SystemExit\s*$|exit 0\b"
 IN_TESTS = re.compile(

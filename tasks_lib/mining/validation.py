@@ -9,7 +9,8 @@ from pitbird.tasks_lib.config.schema import MineSettings
 from pitbird.tasks_lib.grading.oracles import CommitTests, SetupError, set_up
 from pitbird.tasks_lib.grading.tampering import proof_in
 from pitbird.tasks_lib.mining.turns import take_turns
-from pitbird.tasks_lib.model import CommitCase, Proof, Record, digest
+from pitbird.tasks_lib.model import CommitCase, Record, digest
+from pitbird.tasks_lib.model.case import Proof
 from pitbird.tasks_lib.model.settings import SandboxSettings
 from pitbird.tasks_lib.system.files import write_atomically
 from pitbird.tasks_lib.system.sandbox.toolchain import search_path

@@ -1,16 +1,7 @@
-"""The records that every other layer passes around. Settings, evidence and history are imported from their files."""
+"""The records that every other layer passes around. The most used can be imported from here."""
 
 from pitbird.tasks_lib.model.arm import AgentArm, AnyArm, ApiArm, Arm, RecordedArm
-from pitbird.tasks_lib.model.case import (
-    AnyCase,
-    Case,
-    CodeCase,
-    CommitCase,
-    FixtureCase,
-    PromptCase,
-    Proof,
-    RequestCase,
-)
+from pitbird.tasks_lib.model.case import Case, CodeCase, CommitCase, FixtureCase, PromptCase, RequestCase
 from pitbird.tasks_lib.model.errors import FailedExpectationsError, PitbirdError, UnfinishedError, suggest
 from pitbird.tasks_lib.model.money import Caps, Estimate, Price, Reservation
 from pitbird.tasks_lib.model.plan import FORMAT, Plan, Request, recorded_plan

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,9 +11,10 @@ from pitbird.tasks_lib.arms.failures import SET_UP_FAULTS
 from pitbird.tasks_lib.grading.replies import grade
 from pitbird.tasks_lib.model import Arm, Attempt, Case, CodeCase, Failure, Grade, Key, Plan, Reason, Reply, Reservation
 from pitbird.tasks_lib.rules.early_stop import EarlyStop
-from pitbird.tasks_lib.runs.budget import Budget, Spending
+from pitbird.tasks_lib.runs.budget import Budget
 from pitbird.tasks_lib.runs.calls import BudgetedCall, backoff
 from pitbird.tasks_lib.runs.caps import is_oversized
+from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.runs.journal import Journal
 from pitbird.tasks_lib.runs.lane import Call, Lane
 from pitbird.tasks_lib.runs.ledger import Got, Graded, Sent
@@ -54,22 +55,13 @@ class TrialRules:
 
 
 class Runner:
-    """Runs the trials of one plan. `elsewhere` is what other runs have spent of the same cap."""
+    """Runs the trials of one plan."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        cases: Mapping[str, Case],
-        journal: Journal,
-        lanes: Mapping[str, Lane],
-        rules: TrialRules,
-        machine: Machine,
-        elsewhere: Iterable[Spending] = (),
-    ) -> None:
-        self.cases, self.journal, self.lanes, self.rules, self.machine = cases, journal, lanes, rules, machine
-        self.plan, self.ledger = plan, journal.ledger
-        self.budget = Budget(plan.caps, [self.ledger.spent, *elsewhere])
-        self.early_stop = EarlyStop(plan, cases) if plan.request.stop_early else None
+    def __init__(self, run: Run, journal: Journal, lanes: dict[str, Lane], rules: TrialRules, machine: Machine) -> None:
+        self.journal, self.lanes, self.rules, self.machine = journal, lanes, rules, machine
+        self.plan, self.cases, self.ledger = run.plan, run.cases, journal.ledger
+        self.budget = Budget(run.plan.caps, [self.ledger.spent, *run.spent_elsewhere()])
+        self.early_stop = EarlyStop(run.plan, run.cases) if run.plan.request.stop_early else None
         self.begun: dict[Key, asyncio.Task[None]] = {}  # out of turn, and not yet taken up by `run`
         self.done = self.done_before = sum(not self.due(key) for key in list(self.ledger.trials))
         self.interrupted, self.in_flight = False, 0

@@ -40,6 +40,7 @@ class Run:
         return run
 
     def save_cases(self, cases: Iterable[Case]) -> None:
+        vars(self).pop("cases", None)  # to be read again
         if lines := msgspec.json.Encoder().encode_lines(cases):
             write_atomically(self.folder / "cases.jsonl", lines)
 

@@ -12,7 +12,8 @@ import msgspec
 from msgspec.structs import replace
 
 from pitbird.tasks_lib.config.schema import ArmSettings
-from pitbird.tasks_lib.model import MAX_TRIAL_TOKENS, AnyCase, Arm, Json, Plan, Trial, Usage, credible
+from pitbird.tasks_lib.model import MAX_TRIAL_TOKENS, Arm, Json, Plan, Trial, Usage, credible
+from pitbird.tasks_lib.model.case import AnyCase
 from pitbird.tasks_lib.model.history import ImportedLine
 from pitbird.tasks_lib.runs.ledger import Event, Got
 

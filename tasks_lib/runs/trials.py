@@ -17,9 +17,8 @@ from pitbird.tasks_lib.system.resources import usable_connections
 
 
 async def new_runner(run: Run, journal: Journal, rules: TrialRules, machine: Machine) -> Runner:
-    plan = run.plan
-    lanes = {arm.name: await _open_lane(arm, run, rules, machine) for arm in plan.arms}
-    return Runner(plan, run.cases, journal, lanes, rules, machine, run.spent_elsewhere())
+    lanes = {arm.name: await _open_lane(arm, run, rules, machine) for arm in run.plan.arms}
+    return Runner(run, journal, lanes, rules, machine)
 
 
 async def run_all(runner: Runner, fan_out: Callable[[Runner], Awaitable[None]]) -> PitbirdError | None:

@@ -58,3 +58,21 @@ def test_the_proxys_runs_of_format_1_have_their_stage(sql, project):
     stages = {row["kind"]: row["stage_id"] for row in sql("FROM runs")}
     heading = next(project.glob(".pitbird/rollouts/*/records/*")).read_text().splitlines()[0]
     assert stages == {"proxy": json.loads(heading)["stage"], "import": None, "run": None}
+
+
+def test_a_project_stored_in_format_3_opens_whole(pitbird, sql, project):
+    shutil.copytree(ROOT / "tests/fixtures/format-3", project / ".pitbird")
+    shutil.move(".pitbird/pitbird.toml", project)
+    assert [tuple(row.values()) for row in sql("SELECT suite, arm, passed FROM scores ORDER BY ALL")] == [
+        ("canary", "m", 1),
+        ("cases", "m", 2),
+        ("cases", "own", 1),
+        ("traffic", "m", 1),
+        ("traffic", "recorded", 2),
+    ]
+    for suite in ("cases", "traffic"):
+        shown = pitbird("show", suite, "--json", status=3).json
+        resumed = pitbird("resume", suite, "--json", status=3).json
+        assert (resumed["scores"], resumed["verdicts"]) == (shown["scores"], shown["verdicts"])
+    write({"results.csv": "2027-01-01,m,1.0,c1,4,0,0.01\n"})
+    assert pitbird("import", "results.csv", "--suite", "canary", "--json").json["already_there"] == 1

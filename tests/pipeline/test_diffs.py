@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from pitbird.tasks_lib.grading.changes import grade_change
-from pitbird.tasks_lib.model import CommitCase, Proof, Reply
+from pitbird.tasks_lib.model import CommitCase, Reply
+from pitbird.tasks_lib.model.case import Proof
 from pitbird.tasks_lib.model.settings import SandboxSettings
 from tests.diffs import BODY, BROKEN, FIXED, GOOD, HEAD, PIECES
 from tests.helpers import UNITTEST, Repo

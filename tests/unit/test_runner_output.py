@@ -3,7 +3,7 @@
 import pytest
 
 from pitbird.tasks_lib.grading.tampering import proof_in
-from pitbird.tasks_lib.model import Proof
+from pitbird.tasks_lib.model.case import Proof
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ class ClaudeCode(cli.AgentCli):
         return cli.Launch(arguments + ([f"--effort={arm.effort}"] if arm.effort else []), env)
 
     def read_events(self, events: list[Json]) -> cli.Ending | None:
-        """Read the `result` event. Its `subtype` says "success" for an API error too."""
+        """Read the `result` event. It says "success" for an API error too, and a denied tool exits with 0."""
         result = next((event for event in reversed(events) if event.get("type") == "result"), None)
         if result is None:
             return None
