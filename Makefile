@@ -15,7 +15,7 @@ test: .venv/ready
 test-unit: .venv/ready
 	$(RUN)/pytest -q tests/unit
 
-# Real model servers, the real agent CLIs, a real LiteLLM proxy and a real browser. Needs npm, micromamba and Chromium.
+# Real model servers, agent CLIs, LiteLLM, a browser, `serve` and the built wheel. Needs npm, micromamba and Chromium.
 test-real: .venv/ready .tools/model/ready .tools/llama/ready .tools/agents/ready .tools/litellm/ready
 	$(RUN)/pytest -q -m real
 

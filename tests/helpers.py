@@ -246,3 +246,12 @@ def held_by_another_process(read_only):
 
 def make_arm(name="a", list_priced=False, **settings):
     return arm_from(name, ArmSettings(**settings), "1", list_priced=list_priced)
+
+
+def finished_run(flow, base=None):
+    asked = {
+        "flows": {"name": {"any_": [flow]}},
+        "flow_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}},
+        "deployments": {"name": {"any_": [flow]}},
+    }
+    return until_prefect(lambda: prefect_api("/flow_runs/filter", asked, base), 200)[0]

@@ -1,27 +1,20 @@
-"""Deployments on a real Prefect server, with a real worker and with `pitbird serve`."""
+"""Deployments on a real Prefect server, with a real worker."""
 
 import subprocess
 import warnings
 from pathlib import Path
 
-import httpx2
 import pytest
-import yaml
 
 from pitbird.flows import deployments
-from tests.endpoint import echo, number
+from tests.endpoint import echo
 from tests.helpers import (
     BIN,
-    arms,
-    free_port,
+    finished_run,
     numbered_cases,
     prefect_api,
-    results_csv,
-    start,
     stopped_afterwards,
-    until,
     until_prefect,
-    without_server,
     write,
 )
 
@@ -34,15 +27,6 @@ def prefect(*args):
             return
         warnings.warn(f"prefect {args} failed: {done.stdout[-1000:]}{done.stderr[-1000:]}", stacklevel=2)
     raise AssertionError(done.stdout + done.stderr)
-
-
-def finished_run(flow, base=None):
-    asked = {
-        "flows": {"name": {"any_": [flow]}},
-        "flow_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}},
-        "deployments": {"name": {"any_": [flow]}},
-    }
-    return until_prefect(lambda: prefect_api("/flow_runs/filter", asked, base), 200)[0]
 
 
 @pytest.mark.takes(40)
@@ -95,29 +79,3 @@ def test_watch_triggers_new_model_which_a_process_worker_runs_to_a_verdict(pitbi
     assert "Reject" in artifacts["verdict-starter"]
     assert {"scores-starter", "expectations-starter"} <= artifacts.keys()
     assert len(prefect_api("/logs/filter", {"logs": {"flow_run_id": {"any_": [run["id"]]}}})) < 25
-
-
-@pytest.mark.takes(35)
-def test_serve_fires_a_schedule_and_a_drop_fails_the_run_and_notifies(pitbird, endpoint, tmp_path):
-    server, listener = endpoint(lambda body: echo(body) if number(body) else "no"), endpoint(lambda _: {})
-    suite = f'[suites.canary]\ncases = "{numbered_cases(5)}"\narms = ["m"]\nrule = "drift"\nrepeats = 3\n'
-    write({"pitbird.toml": arms(server.url, "m") + suite, "results.csv": results_csv(15, [1] * 5, ago=1)})
-    pitbird("import", "results.csv", "--suite", "canary")
-    pitbird("init")
-    project = yaml.safe_load(Path("prefect.yaml").read_text())
-    project["deployments"] = [
-        entry | {"schedules": [{"interval": 15}]} for entry in project["deployments"] if entry["name"] == "nightly"
-    ]
-    write({"prefect.yaml": yaml.safe_dump(project)})
-    port = free_port()
-    env = without_server(tmp_path / "prefect") | {"PITBIRD_NOTIFY": listener.url.replace("http", "json")}
-    env["PREFECT_RUNNER_POLL_FREQUENCY"] = "2"
-    with (
-        Path("serve.log").open("w") as log,
-        stopped_afterwards(start("serve", "--port", port, env=env, stdout=log, stderr=log)),
-    ):
-        until(lambda: "The UI is at" in Path("serve.log").read_text(), 200)
-        assert "<html" in httpx2.get(f"http://127.0.0.1:{port}", follow_redirects=True).text
-        run = finished_run("nightly", f"http://127.0.0.1:{port}/api")
-    assert (run["state_name"], run["state_type"], run["auto_scheduled"]) == ("Drifted", "FAILED", True)
-    assert [note["title"] for note in listener.bodies] == ["pitbird: m has drifted on canary"]

@@ -1,4 +1,4 @@
-"""`pitbird serve`, stopped in the middle of a nightly and started again."""
+"""`pitbird serve`: its schedules, and being stopped in the middle of a nightly and started again."""
 
 import asyncio
 import os
@@ -6,17 +6,20 @@ import signal
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx2
 import psutil
 import pytest
 import yaml
 
-from tests.endpoint import echo
+from tests.endpoint import echo, number
 from tests.helpers import (
     arms,
     finish,
+    finished_run,
     free_port,
     numbered_cases,
     prefect_api,
+    results_csv,
     start,
     stopped_afterwards,
     until,
@@ -76,3 +79,28 @@ def test_the_next_nightly_runs_and_the_interrupted_one_can_be_resumed(pitbird, e
         assert sql(f"SELECT passed, retry_rate FROM scores WHERE run_id = '{run}'") == [
             {"passed": 100, "retry_rate": 0}
         ]
+
+
+def test_serve_fires_a_schedule_and_a_drop_fails_the_run_and_notifies(pitbird, endpoint, tmp_path):
+    server, listener = endpoint(lambda body: echo(body) if number(body) else "no"), endpoint(lambda _: {})
+    suite = f'[suites.canary]\ncases = "{numbered_cases(5)}"\narms = ["m"]\nrule = "drift"\nrepeats = 3\n'
+    write({"pitbird.toml": arms(server.url, "m") + suite, "results.csv": results_csv(15, [1] * 5, ago=1)})
+    pitbird("import", "results.csv", "--suite", "canary")
+    pitbird("init")
+    project = yaml.safe_load(Path("prefect.yaml").read_text())
+    project["deployments"] = [
+        entry | {"schedules": [{"interval": 15}]} for entry in project["deployments"] if entry["name"] == "nightly"
+    ]
+    write({"prefect.yaml": yaml.safe_dump(project)})
+    port = free_port()
+    env = without_server(tmp_path / "prefect") | {"PITBIRD_NOTIFY": listener.url.replace("http", "json")}
+    env["PREFECT_RUNNER_POLL_FREQUENCY"] = "2"
+    with (
+        Path("serve.log").open("w") as log,
+        stopped_afterwards(start("serve", "--port", port, env=env, stdout=log, stderr=log)),
+    ):
+        until(lambda: "The UI is at" in Path("serve.log").read_text(), 200)
+        assert "<html" in httpx2.get(f"http://127.0.0.1:{port}", follow_redirects=True).text
+        run = finished_run("nightly", f"http://127.0.0.1:{port}/api")
+    assert (run["state_name"], run["state_type"], run["auto_scheduled"]) == ("Drifted", "FAILED", True)
+    assert [note["title"] for note in listener.bodies] == ["pitbird: m has drifted on canary"]

@@ -13,7 +13,7 @@ import pytest
 from tests.helpers import ROOT, free_port, write
 
 
-@pytest.mark.takes(25)
+@pytest.mark.real
 def test_the_wheel_holds_every_file_and_its_demo_runs_beside_another_flows_folder(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     shutil.copytree(
