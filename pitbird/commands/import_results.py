@@ -42,6 +42,8 @@ def import_results(path: Path, suite: str, arm: str | None, config: Config) -> J
         if len(merged) > len(stored[ids[night]]):
             due[ids[night]] = merged
     planned = [_night(run_id, suite, arm or lines[0].model, config, lines) for run_id, lines in due.items()]
+    for run_id in due:  # so that a night which is stored, and then interrupted, is read from its rows
+        (Run(home, run_id).folder / LINES).unlink(missing_ok=True)
     store_records([(Run.create(home, plan), trials) for plan, trials in planned])
     for run_id, lines in due.items():
         write_atomically(Run(home, run_id).folder / LINES, msgspec.json.encode(lines))

@@ -72,7 +72,7 @@ class AgentArm(Arm, frozen=True, kw_only=True, tag="agent"):
 
     is_slow: ClassVar[bool] = True
 
-    agent: str  # its file in arms/agents/clis
+    agent: str  # the `name` of a CLI in arms/agents/clis
     executable: str | None
     command: tuple[str, ...]
     version_command: tuple[str, ...]

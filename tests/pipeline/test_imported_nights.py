@@ -1,6 +1,7 @@
 """Past results, imported and read by the drift rule."""
 
 from datetime import timedelta
+from pathlib import Path
 
 from tests.helpers import results_csv, write
 from tests.nights import RELIABLE, TODAY, broken
@@ -30,3 +31,16 @@ def test_imported_nights_read_steady_then_drifted_and_a_reset_starts_again(pitbi
     assert "WARMING UP" in pitbird("drift", "canary", "--reset", status=0).out
     write({"results.csv": steady.replace(",1,0.01", ",0,0.01")})
     assert "imported before" in pitbird("import", "results.csv", "--suite", "canary", status=2).err
+
+
+def test_an_import_that_fails_once_it_is_stored_loses_nothing_to_the_next(pitbird, sql, monkeypatch):
+    def take(case, status=0):
+        write({"results.csv": f"2026-01-01,m,1.0,{case},1,1,0.01\n"})
+        pitbird("import", "results.csv", "--suite", "canary", status=status)
+
+    take("a")
+    with monkeypatch.context() as patched:
+        patched.setattr("pitbird.warehouse.store.load", lambda _: Path("gone").read_text())
+        take("b", status=4)
+    take("c")
+    assert [row["case_id"] for row in sql("FROM trials ORDER BY case_id")] == ["a", "b", "c"]

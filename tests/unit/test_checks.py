@@ -7,7 +7,7 @@ import pytest
 
 from pitbird.tasks_lib.cases.files import to_case
 from pitbird.tasks_lib.grading.replies import grade
-from pitbird.tasks_lib.model import Reply, ToolCall
+from pitbird.tasks_lib.model import PitbirdError, PromptCase, Reply, ToolCall
 from pitbird.tasks_lib.model.settings import SandboxSettings
 from tests.endpoint import TOOL
 
@@ -52,3 +52,8 @@ def test_a_users_pattern_cannot_hang_a_run(checks):
     }
     assert found == {"pattern_timeout"}
     assert time.process_time() - started < 25  # half of what a full wait for each would take
+
+
+def test_a_stored_check_that_is_not_known_here_passes_nothing():
+    with pytest.raises(PitbirdError, match="no check for `max_words`"):
+        grade(PromptCase("c", (), checks={"expected": "a", "max_words": 1}), Reply("a"), SandboxSettings())

@@ -9,7 +9,13 @@ from pitbird.tasks_lib.cases.traffic.format import Exchange, TrafficFormat
 from pitbird.tasks_lib.model import Json, listed
 
 # A row is read by the first of these that it fits.
-FORMATS: list[TrafficFormat] = listed(__name__, "batch", "litellm", "fine_tuning", "requests")
+FORMATS: list[TrafficFormat] = listed(
+    __name__,
+    "batch",
+    "litellm",
+    "fine_tuning",
+    "requests",
+)
 
 
 def traffic_rows(path: Path) -> Iterator[Row]:

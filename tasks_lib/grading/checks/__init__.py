@@ -6,7 +6,7 @@ import msgspec
 
 from pitbird.tasks_lib.config.validate import convert
 from pitbird.tasks_lib.grading.checks.check import Check
-from pitbird.tasks_lib.model import Json, PromptCase, listed
+from pitbird.tasks_lib.model import Json, PitbirdError, PromptCase, listed
 
 # A failing trial takes its reason from the first of these that it fails.
 CHECKS: list[type[Check]] = listed(
@@ -33,6 +33,8 @@ def read_checks(row: Json, tools: Sequence[Json], place: str) -> Json:
 
 
 def checks_of(case: PromptCase) -> list[Check]:
+    if unknown := (case.checks or {}).keys() - CHECK_FIELDS.keys():
+        raise PitbirdError(f"case {case.id}", f"this pitbird has no check for `{min(unknown)}`", "Use one that has.")
     return [msgspec.convert(fields, kind) for kind, fields in _by_kind(case.checks or {})]
 
 

@@ -5,8 +5,12 @@ from pitbird.tasks_lib.arms.agents.clis.command import Command
 from pitbird.tasks_lib.config.schema import ArmSettings
 from pitbird.tasks_lib.model import AgentArm, listed
 
-# The values of an arm's `agent`.
-NAMED_CLIS: dict[str, AgentCli] = {cli.name: cli() for cli in listed(__name__, "claude.ClaudeCode", "codex.Codex")}
+_LISTED: list[type[AgentCli]] = listed(
+    __name__,
+    "claude.ClaudeCode",
+    "codex.Codex",
+)
+NAMED_CLIS = {cli.name: cli() for cli in _LISTED}  # the values of an arm's `agent`
 CLIS = NAMED_CLIS | {Command.name: Command()}
 
 
