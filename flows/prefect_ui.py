@@ -20,7 +20,8 @@ LOG_SECONDS = 15
 
 
 def log(message: str, on_terminal: bool = True) -> None:
-    get_run_logger().info("%s", plain(message))
+    with suppress(SystemExit):  # Prefect's console exits on a closed pipe, which would lose the calls in flight
+        get_run_logger().info("%s", plain(message))
     if on_terminal:
         print_status(message)
 
@@ -66,7 +67,7 @@ async def showing_progress(runner: Runner) -> AsyncIterator[None]:
         nonlocal artifact
         while True:
             await asyncio.sleep(LOG_SECONDS if artifact else 3)
-            get_run_logger().info("%s of %s trials, %s", runner.done, total, spending(runner))
+            log(f"{runner.done} of {total} trials, {spending(runner)}", on_terminal=False)
             with ignoring_server_errors():
                 artifact = artifact or await artifacts.acreate_progress_artifact(0, description="Trials")
                 await artifacts.aupdate_progress_artifact(artifact, 100 * runner.done / total)

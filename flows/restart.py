@@ -38,6 +38,8 @@ def ending_with_serve() -> Iterator[None]:
             while serve.is_running() and serve.status() != psutil.STATUS_ZOMBIE:
                 if left.wait(0.5):
                     return
+        for stream in (1, 2):  # they were pipes to it
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
         os.kill(os.getpid(), signal.SIGTERM)
         left.wait()
         time.sleep(EXIT_SECONDS)

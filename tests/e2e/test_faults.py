@@ -9,6 +9,7 @@ import signal
 import time
 import uuid
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx2
 import psutil
@@ -264,3 +265,12 @@ def test_a_cancelled_run_counts_its_calls_in_flight_aloud_and_saves_their_replie
         released.append(True)
         finish(process, status=-signal.SIGTERM)
     assert (run / "journal.jsonl").read_text().count('"type":"got"') == len(server.bodies) == 4
+
+
+def test_a_log_that_nobody_reads_any_more_does_not_end_the_run(endpoint, pitbird, sql, monkeypatch):
+    def exits(*_):
+        raise SystemExit(1)  # as rich does on a broken pipe
+
+    monkeypatch.setattr("pitbird.flows.prefect_ui.get_run_logger", lambda: SimpleNamespace(info=exits))
+    pitbird("run", numbered_cases(3), "--model", "m", "--base-url", endpoint().url)
+    assert one_row_each(sql, 3)
