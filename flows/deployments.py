@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from prefect import State, flow, get_run_logger
@@ -20,6 +21,7 @@ from pitbird.tasks_lib.jobs.compare import CompareJob
 from pitbird.tasks_lib.jobs.drift import DriftJob
 from pitbird.tasks_lib.jobs.job import Job
 from pitbird.tasks_lib.jobs.launches import launches
+from pitbird.tasks_lib.jobs.planning import has_baseline
 from pitbird.tasks_lib.jobs.resuming import reopen
 from pitbird.tasks_lib.model import FailedExpectationsError, PitbirdError, Request, Verdict, digest
 from pitbird.tasks_lib.report.markdown import rollout_markdown
@@ -81,6 +83,8 @@ def new_model(
     budget: float | None = None,
     budget_tokens: int | None = None,
     key_env: str | None = None,
+    stop_early: bool = True,
+    fresh: bool = False,
 ) -> State[Any]:
     """Compare a model that has just launched with a suite's baseline.
 
@@ -92,6 +96,8 @@ def new_model(
         budget: The most to spend, in dollars.
         budget_tokens: The most tokens for each arm that has no price.
         key_env: The name of the worker's variable that holds the key for base_url. Never the key itself.
+        stop_early: Stop as soon as the verdict is clear.
+        fresh: Buy every trial of the baseline, and reuse none that is stored.
     """
     request = Request(
         suite.strip(),
@@ -101,10 +107,12 @@ def new_model(
         prices=(price,) if price and price.strip() else (),
         budget=budget,
         budget_tokens=budget_tokens,
+        fresh=fresh,
     )
     config = _config()
     errors: list[str] = []
     with _isolated(config, f"{request.models[0]} on {request.suite}", errors):
+        request = replace(request, stop_early=stop_early and has_baseline(request, config))
         return final_state(_evaluate(config, request))
     return Failed(message=plain(errors[0]))
 

@@ -3,6 +3,7 @@
 import importlib
 import time
 from collections.abc import Callable
+from functools import partial
 
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
 
@@ -15,6 +16,7 @@ from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.runs.lookup import new_run_id
 from pitbird.tasks_lib.system.status import print_status
 from pitbird.warehouse import checker
+from pitbird.warehouse.queries.past_arms import past_arms
 
 BUSY_SECONDS = 90
 
@@ -23,22 +25,23 @@ def start(request: Request, config: Config) -> Run:
     def prepare() -> Run:
         suite = checked_suite(request, config)
         if not suite.needs_mining:
-            return new_run(new_run_id(config.home), request, config)
+            return new_run(new_run_id(config.home), request, config, partial(past_arms, config.home))
         arms_for(request, suite.settings, config)
         return Run(config.home, new_run_id(config.home))
 
     return _launch(prepare, config, request)
 
 
-def resume(run: Run, config: Config, budget: float | None = None, budget_tokens: int | None = None) -> Run:
+def resume(
+    run: Run, config: Config, budget: float | None = None, budget_tokens: int | None = None, extend: bool = False
+) -> Run:
     from pitbird.tasks_lib.jobs.resuming import reopen
 
-    reopen(run, config, budget, budget_tokens)
+    reopen(run, config, budget, budget_tokens, extend)
     return _launch(lambda: run, config)
 
 
 def regrade(run: Run, config: Config) -> Run:
-
     return _launch(lambda: regraded(run, config), config)
 
 

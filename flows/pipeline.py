@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from pitbird.tasks_lib.system.scratch import sweep
 from pitbird.tasks_lib.system.text import plain
 from pitbird.warehouse import checker, history, store
 from pitbird.warehouse.checker import Checked
+from pitbird.warehouse.queries.past_arms import past_arms
 from pitbird.warehouse.queries.summary import summarize
 
 ALARMS = ("Drifted", "Blind", "No replies")
@@ -42,7 +44,7 @@ def mine_cases(request: Request, config: Config) -> None:
 def plan_run(run: Run, request: Request | None, config: Config) -> None:
     """Write the plan, unless there is one: the run was prepared while Prefect started, or is being resumed."""
     if request and not run.exists:
-        new_run(run.id, request, config)
+        new_run(run.id, request, config, partial(past_arms, config.home))
     plan = run.plan
     log(f"Run {run.id}: {plan.case_count:,} cases x {plan.repeats} on {', '.join(arm.name for arm in plan.arms)}.")
 
@@ -60,7 +62,8 @@ def check_expectations(run: Run) -> list[Checked]:
 
 @task(name="decide", task_run_name="decide", **STEP)
 def decide(run: Run, tables: str = "") -> list[Verdict]:
-    return store.judge(run, tables)
+    """Apply the rule. A resume that changed no grade keeps its verdicts, whatever the rule is today."""
+    return (store.standing_verdicts(run) if tables else []) or store.judge(run, tables)
 
 
 @task(name="load into DuckDB", task_run_name="load into DuckDB", **STEP)

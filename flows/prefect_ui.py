@@ -13,6 +13,7 @@ from prefect.runtime import flow_run
 
 from pitbird.tasks_lib.model import Json
 from pitbird.tasks_lib.runs.engine import Runner
+from pitbird.tasks_lib.runs.forecast import ENOUGH_REPLIES, caps_needed, forecast, in_words
 from pitbird.tasks_lib.system.status import print_status, progress_bar
 from pitbird.tasks_lib.system.text import plain
 
@@ -55,8 +56,18 @@ def attach(suite: str, markdown: str, tables: dict[str, list[Json]]) -> None:
 
 @asynccontextmanager
 async def showing_progress(runner: Runner) -> AsyncIterator[None]:
-    """A bar on the terminal; and in a run that lasts, a log line and a progress artifact now and then."""
-    total, artifact = runner.plan.trial_count, None
+    """The expected cost, and a bar on the terminal; in a run that lasts, also a log line and an artifact at times."""
+    total, artifact, expected = runner.plan.trial_count, None, cost_of_the_rest(runner)
+    for sentence in in_words(expected) if runner.plan.kind != "regrade" else ():
+        log(sentence)
+
+    async def warn_if_it_costs_more() -> None:
+        """A model that reasons at length costs many times what was expected, and its first replies show it."""
+        lanes = [lane for lane in runner.lanes.values() if lane.arm.base_url]
+        while any(lane.replies < ENOUGH_REPLIES for lane in lanes):
+            await asyncio.sleep(0.1)
+        if not caps_needed(expected) and caps_needed(now := cost_of_the_rest(runner)):
+            log(" ".join(["It costs more than was expected.", *in_words(now)]))
 
     async def draw() -> None:
         while True:
@@ -73,7 +84,7 @@ async def showing_progress(runner: Runner) -> AsyncIterator[None]:
                 await artifacts.aupdate_progress_artifact(artifact, 100 * runner.done / total)
 
     with progress_bar(total, runner.done) as show:
-        followers = [asyncio.create_task(draw()), asyncio.create_task(report())]
+        followers = [asyncio.create_task(follow()) for follow in (draw, report, warn_if_it_costs_more)]
         try:
             yield
         finally:
@@ -82,6 +93,10 @@ async def showing_progress(runner: Runner) -> AsyncIterator[None]:
     if artifact:
         with ignoring_server_errors():
             await artifacts.aupdate_progress_artifact(artifact, 100 * runner.done / total)
+
+
+def cost_of_the_rest(runner: Runner) -> Json:
+    return forecast(runner.plan, runner.cases, runner.ledger, runner.budget.spent)
 
 
 def spending(runner: Runner) -> str:

@@ -15,14 +15,15 @@ from prefect import task
 from prefect.context import AsyncClientContext
 from prefect.exceptions import TerminationSignal
 
-from pitbird.flows.prefect_ui import log, showing_progress, spending
+from pitbird.flows.prefect_ui import cost_of_the_rest, log, showing_progress, spending
 from pitbird.flows.tasks import STEP
 from pitbird.tasks_lib.arms.failures import FIXES
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.jobs import job_of
-from pitbird.tasks_lib.model import Key, PitbirdError
+from pitbird.tasks_lib.model import Key, PitbirdError, Reason
 from pitbird.tasks_lib.runs.engine import Runner
 from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.forecast import caps_needed
 from pitbird.tasks_lib.runs.journal import Journal
 from pitbird.tasks_lib.runs.machine import Machine, this_machine
 from pitbird.tasks_lib.runs.trials import new_runner, run_all
@@ -44,15 +45,15 @@ async def try_batch(batch: Batch) -> None:
     await batch.runner.run(batch.keys, batch.has_turn.set)
 
 
-def batches(runner: Runner) -> Iterator[Batch]:
+def batches(runner: Runner, due: list[Key]) -> Iterator[Batch]:
     plan, cases = runner.plan, runner.cases
     slow_arms = {arm.name for arm in plan.arms if arm.is_slow}
 
     def slow(key: Key) -> bool:
         return key.arm in slow_arms or cases[key.case_id].runs_code
 
-    done = runner.done_before
-    for alone, keys in groupby((key for key in plan.order(list(cases)) if runner.due(key)), slow):
+    done = runner.done - sum(trial.done() for trial in runner.begun.values())
+    for alone, keys in groupby(due, slow):
         while some := list(islice(keys, 1 if alone else BATCH)):
             first, span = some[0], f"trials {done + 1} to {done + len(some)}"
             name = f"{first.case_id} on {first.arm}, try {first.repeat}" if alone else span
@@ -60,11 +61,11 @@ def batches(runner: Runner) -> Iterator[Batch]:
             yield Batch(runner, some, name)
 
 
-async def _fan_out(runner: Runner) -> None:
+async def _fan_out(runner: Runner, due: list[Key]) -> None:
     """Start the batches. The next is always queued behind the one that is starting its trials, so no slot idles."""
     running: set[asyncio.Task[None]] = set()
     most = sum(arm.slots for arm in runner.plan.arms) + 64
-    for batch in batches(runner):
+    for batch in batches(runner, due):
         if runner.interrupted:
             break
         if all(lane.stopped for lane in runner.lanes.values()) and not any(map(runner.journal.reply, batch.keys)):
@@ -113,6 +114,8 @@ async def _all_trials(
         if lane.stopped and lane.stopped.detail and plan.kind != "regrade":
             fix = "" if error else FIXES.get(lane.stopped.reason, "")
             log(f"{lane.arm.name} stopped: {lane.stopped.detail.rstrip('.')}. {fix}".strip(), on_terminal=not error)
+    if plan.kind == "run" and any(tally.reason == Reason.BUDGET for tally in journal.ledger.trials.values()):
+        log(f"To try the rest: pitbird resume {run.id} {caps_needed(cost_of_the_rest(runner))}".strip())
     return error
 
 

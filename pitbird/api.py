@@ -59,20 +59,25 @@ def run(
     repeats: int | None = None,
     concurrency: int | None = None,
     stop_early: bool = False,
+    fresh: bool = False,
+    against: str | None = None,
 ) -> Finished:
     """`pitbird run`, with the same options."""
     if any(isinstance(listed, str) for listed in (arms, models, prices)):
         raise PitbirdError("pitbird.api.run", "`arms`, `models` and `prices` are lists", 'Write models=["name"].')
     request = Request(str(suite), tuple(arms), tuple(models), base_url, baseline, tuple(prices), budget, budget_tokens)
     request = replace(request, repeats=repeats, concurrency=concurrency, stop_early=stop_early, key_env=key_env)
+    request = replace(request, fresh=fresh, against=against)
     return _finished(launch.start(request, load_config(find_root())))
 
 
 @status_output(verbose=False)
-def resume(run_id: str | None = None, *, budget: float | None = None, budget_tokens: int | None = None) -> Finished:
+def resume(
+    run_id: str | None = None, *, budget: float | None = None, budget_tokens: int | None = None, extend: bool = False
+) -> Finished:
     """`pitbird resume`. By default, the latest run."""
     config = load_config(find_root())
-    return _finished(launch.resume(find_run(config.home, run_id), config, budget, budget_tokens))
+    return _finished(launch.resume(find_run(config.home, run_id), config, budget, budget_tokens, extend))
 
 
 @status_output(verbose=False)

@@ -185,7 +185,7 @@ HOSTILE = [
 
 
 def hostile_run(pitbird, endpoint):
-    """24 cases, twice each, of which the candidate answers the first five with HOSTILE, and so is held."""
+    """24 cases, twice each, of which the candidate answers the first five with HOSTILE, and so is rejected."""
     ids = ["[bold]id[/bold]", "<img src=x>", *(f"c{n}" for n in range(2, 24))]
     cases = write_cases(
         {"id": name, "prompt": f"Say {n}", "expected": str(n), "tags": ["<b>odd" if n % 2 else "even"]}
@@ -209,7 +209,7 @@ def hostile_run(pitbird, endpoint):
         "1/2",
         "--repeats",
         2,
-        status=3,
+        status=1,
     )
 
 

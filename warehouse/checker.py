@@ -19,8 +19,21 @@ FRAMES = {
     "trials": """
         SELECT t.run_id, t.arm, t.case_id, t.repeat, t.outcome, t.cli_version, t.attempts, t.cost_usd, t.seconds,
             t.input_tokens, t.output_tokens,
-            coalesce(t.case_id = c.case_id AND t.repeat BETWEEN 1 AND r.repeats, false) AS in_plan
+            coalesce(t.case_id = c.case_id AND t.repeat BETWEEN 1 AND r.repeats, false) AS in_plan,
+            coalesce(t.checked OR t.outcome = 'unchecked' OR CASE t.reason
+                WHEN 'stopped_early' THEN t.outcome = 'skipped' AND t.attempts = 0 AND t.answer IS NULL
+                ELSE t.outcome IN ('error', 'skipped') AND k.case_id IS NULL END, false) AS rightly_counted,
+            coalesce(CASE WHEN t.reused_from IS NULL THEN t.attempts > 0 OR t.outcome IN ('error', 'skipped') ELSE
+                t.attempts = 0 AND t.cost_usd = 0 AND regexp_matches(t.reused_from, '^[0-9]{{8}}-')
+                AND t.reused_from <> t.run_id AND (s.run_id IS NULL OR b.run_id IS NOT NULL) END, false) AS has_source
         FROM trials t LEFT JOIN runs r ON r.run_id = t.run_id
+        LEFT JOIN (SELECT DISTINCT run_id, case_id FROM trials WHERE checked) k
+            ON k.run_id = t.run_id AND k.case_id = t.case_id
+        LEFT JOIN (SELECT DISTINCT run_id FROM {sources}) s ON s.run_id = t.reused_from
+        LEFT JOIN (
+            SELECT DISTINCT run_id, model, case_id, repeat FROM {sources}
+            WHERE attempts > 0 AND run_id IN (SELECT reused_from FROM trials)
+        ) b ON (b.run_id, b.model, b.case_id, b.repeat) = (t.reused_from, t.model, t.case_id, t.repeat)
         LEFT JOIN (SELECT DISTINCT run_id, case_id FROM cases) c ON c.run_id = t.run_id AND c.case_id = t.case_id
     """,
     "arms": """
@@ -62,11 +75,14 @@ def start() -> subprocess.Popen[bytes]:
     return _processes[0]
 
 
-def check(db: "DuckDBPyConnection") -> list[Checked]:
-    """Run the expectations on whatever runs this connection holds."""
+def check(db: "DuckDBPyConnection", sources: str = "trials") -> list[Checked]:
+    """Run the expectations on whatever runs this connection holds.
+
+    A reused trial must be among `sources`, unless its whole run is gone from them, as after `forget`.
+    """
     with scratch() as folder, _turn:
         for name, query in FRAMES.items():
-            db.execute(f"COPY ({query}) TO {literal(folder / f'{name}.csv')}")
+            db.execute(f"COPY ({query.format(sources=sources)}) TO {literal(folder / f'{name}.csv')}")
         process = start()
         assert process.stdin
         assert process.stdout

@@ -17,6 +17,11 @@ from pitbird.warehouse.checker import Checked
 
 TEXT = dict.fromkeys(("run_id", "arm", "case_id", "outcome", "cli_version"), "str")
 SHOWN = {"trials": ["run_id", "arm", "case_id", "repeat"], "arms": ["run_id", "arm", "stored", "planned"]}
+TRUE_OF_EACH_ROW = {
+    "in_plan": "every row is a planned trial",
+    "rightly_counted": "a rate leaves out only unchecked cases and trials that were not needed",
+    "has_source": "a reply was bought, or names the run that it is reused from",
+}
 
 
 def expectations() -> Iterator[tuple[str, str, Any]]:
@@ -27,7 +32,8 @@ def expectations() -> Iterator[tuple[str, str, Any]]:
     yield "arms", "rows equal the plan for each arm", equal(column_A="stored", column_B="planned")
     for rate in ("pass_rate", "completion_rate"):
         yield "arms", "rates lie between 0 and 1", between(column=rate, min_value=0, max_value=1)
-    yield "trials", "every row is a planned trial", gxe.ExpectColumnValuesToBeInSet(column="in_plan", value_set=[True])
+    for column, says in TRUE_OF_EACH_ROW.items():
+        yield "trials", says, gxe.ExpectColumnValuesToBeInSet(column=column, value_set=[True])
     yield "trials", "keys are unique", gxe.ExpectCompoundColumnsToBeUnique(column_list=SHOWN["trials"])
     yield "trials", "outcomes are known", gxe.ExpectColumnValuesToNotBeNull(column="outcome")
     yield "trials", "outcomes are known", gxe.ExpectColumnValuesToBeInSet(column="outcome", value_set=list(OUTCOMES))

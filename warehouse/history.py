@@ -51,7 +51,7 @@ def column_types(db: Connection, table: str) -> dict[str, str]:
 def serve_from(db: Connection, table: str, paths: Sequence[Path]) -> None:
     """Replace an empty table with a view of Parquet files."""
     empty = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in column_types(db, table).items())
-    typed = f"SELECT {empty} WHERE false UNION ALL BY NAME {_parquet(paths)}"
+    typed = f"SELECT {empty} WHERE false UNION ALL BY NAME {parquet(paths)}"
     db.execute(f"DROP TABLE {table}; CREATE VIEW {table} AS {typed}")
 
 
@@ -118,7 +118,7 @@ def _set_aside(home: Path) -> Path:
 
 def _catch_up(db: Connection, home: Path, stamps: dict[str, str]) -> None:
     present = {name for (name,) in db.execute("SHOW TABLES").fetchall()}
-    whole = present >= {*LARGE, *SMALL, *VIEWS, "pitbird_loaded"}
+    whole = present >= {*LARGE, *SMALL, *VIEWS, "pitbird_loaded", "pitbird_trials"}
     loaded = dict(db.execute("FROM pitbird_loaded").fetchall()) if whole else {}
     current = loaded.get("") == SCHEMA_STAMP
     due = {run: stamp for run, stamp in stamps.items() if not current or loaded.get(run) != stamp}
@@ -135,7 +135,7 @@ def _catch_up(db: Connection, home: Path, stamps: dict[str, str]) -> None:
     if due:
         folders = [home / "runs" / run for run in sorted(due)]
         for table in LARGE:
-            db.execute(f"INSERT INTO {table} BY NAME {_parquet([folder / f'{table}.parquet' for folder in folders])}")
+            db.execute(f"INSERT INTO {table} BY NAME {parquet([folder / f'{table}.parquet' for folder in folders])}")
         load_results(db, [folder / RESULT for folder in folders])
         runs, marks = literal(list(due)), literal(list(due.values()))
         db.execute(f"INSERT INTO pitbird_loaded SELECT unnest({runs}), unnest({marks})")
@@ -167,7 +167,7 @@ def _from_folders(home: Path, stamps: dict[str, str]) -> Connection:
     return db
 
 
-def _parquet(paths: Sequence[Path]) -> str:
+def parquet(paths: Sequence[Path]) -> str:
     return f"FROM read_parquet({sql_paths(paths)}, union_by_name = true, hive_partitioning = false)"
 
 

@@ -23,7 +23,7 @@ CREATE OR REPLACE TABLE trials (
     attempts INTEGER, input_tokens BIGINT, output_tokens BIGINT, cost_usd DOUBLE, seconds DOUBLE,
     total_seconds DOUBLE, started_at TIMESTAMP, checked BOOLEAN, reasoning VARCHAR,
     tool_calls STRUCT(name VARCHAR, arguments VARCHAR)[], diff VARCHAR, patch VARCHAR, turns INTEGER, fault VARCHAR,
-    provider VARCHAR, fingerprint VARCHAR
+    provider VARCHAR, fingerprint VARCHAR, reused_from VARCHAR, reused_cost_usd DOUBLE
 );
 
 CREATE OR REPLACE TABLE verdicts (
@@ -36,6 +36,15 @@ CREATE OR REPLACE TABLE expectations (run_id VARCHAR, expectation VARCHAR, succe
 
 CREATE OR REPLACE TABLE pitbird_loaded (run_id VARCHAR, stamp VARCHAR);
 
+-- `reply_cost_usd` is for comparing arms, and `cost_usd` for adding up what was spent.
+CREATE OR REPLACE VIEW pitbird_trials AS
+SELECT
+    *,
+    checked OR reason IS DISTINCT FROM 'stopped_early' AS needed,
+    reused_from IS NULL AND reason IS DISTINCT FROM 'not_in_run' AS is_own,
+    if(reused_from IS NULL, cost_usd, reused_cost_usd) AS reply_cost_usd
+FROM trials;
+
 CREATE OR REPLACE VIEW scores AS
 WITH counted AS (
     SELECT
@@ -47,28 +56,30 @@ WITH counted AS (
         count(*) FILTER (outcome = 'hard_fail') AS hard_fails,
         count(*) FILTER (outcome = 'error' AND checked) AS errors,
         count(*) FILTER (outcome = 'skipped' AND checked) AS skipped,
-        count(*) FILTER (NOT checked) AS unchecked,
-        avg((outcome NOT IN ('error', 'skipped'))::INTEGER) AS completion_rate,
-        avg((attempts > 1)::INTEGER) AS retry_rate,
+        count(*) FILTER (NOT checked AND needed) AS unchecked,
+        count(*) FILTER (NOT needed) AS unneeded,
+        count(reused_from) AS reused,
+        avg((outcome NOT IN ('error', 'skipped'))::INTEGER) FILTER (needed) AS completion_rate,
+        avg((attempts > 1)::INTEGER) FILTER (needed AND reused_from IS NULL) AS retry_rate,
         count(*) FILTER (cost_usd IS NULL) AS unknown_costs,
         sum(cost_usd) AS known_cost_usd,
-        sum(cost_usd) FILTER (checked) AS checked_cost_usd,
+        CASE WHEN count(reply_cost_usd) = count(*) THEN sum(reply_cost_usd) FILTER (checked) END AS checked_cost_usd,
         CASE WHEN count(input_tokens) = count(*) THEN sum(input_tokens)::BIGINT END AS input_tokens,
         CASE WHEN count(output_tokens) = count(*) THEN sum(output_tokens)::BIGINT END AS output_tokens,
         quantile_cont(seconds, [0.5, 0.95, 0.99]) AS latency,
         count(patch) AS diffs_asked,
         count(*) FILTER (patch = 'as_written') AS diffs_valid,
         count(*) FILTER (patch = 'repaired') AS diffs_repaired
-    FROM trials GROUP BY run_id, arm
+    FROM pitbird_trials GROUP BY run_id, arm
 )
 SELECT
     c.run_id, r.suite, r.kind, r.started_at, c.arm, a.model, c.cli_version, c.planned, passed,
     passed / nullif(c.planned, 0) AS pass_rate, completion_rate, retry_rate,
     CASE WHEN unknown_costs = 0 THEN known_cost_usd END AS cost_usd,
-    CASE WHEN unknown_costs = 0 THEN checked_cost_usd / nullif(passed, 0) END AS cost_per_pass,
+    checked_cost_usd / nullif(passed, 0) AS cost_per_pass,
     latency[1] AS p50_seconds, latency[2] AS p95_seconds, latency[3] AS p99_seconds,
     soft_fails, hard_fails, errors, skipped, unchecked, known_cost_usd, unknown_costs, input_tokens, output_tokens,
-    diffs_asked, diffs_valid, diffs_repaired
+    diffs_asked, diffs_valid, diffs_repaired, unneeded, reused
 FROM counted c JOIN arms a USING (run_id, arm) JOIN runs r USING (run_id);
 
 CREATE OR REPLACE VIEW daily AS
@@ -80,10 +91,10 @@ SELECT
     avg((outcome = 'pass')::INTEGER) AS pass_rate,
     avg((outcome NOT IN ('error', 'skipped'))::INTEGER) AS completion_rate,
     CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END AS cost_usd
-FROM trials t JOIN runs r USING (run_id) ANTI JOIN (
+FROM pitbird_trials t JOIN runs r USING (run_id) ANTI JOIN (
     SELECT run_id, arm FROM arms JOIN runs USING (run_id) WHERE overridden AND rule = 'drift'
 ) one_off USING (run_id, arm)
-WHERE checked AND r.kind NOT IN ('retest', 'regrade')
+WHERE checked AND is_own AND r.kind NOT IN ('retest', 'regrade')
 GROUP BY r.night, t.suite, arm, model;
 
 CREATE OR REPLACE VIEW failures AS
@@ -99,7 +110,8 @@ SELECT
     count(*) FILTER (outcome = 'pass') AS passed,
     passed / planned AS pass_rate,
     CASE WHEN count(t.cost_usd) = count(*) THEN sum(t.cost_usd) END AS cost_usd,
-    CASE WHEN count(t.cost_usd) = count(*) THEN sum(t.cost_usd) / nullif(passed, 0) END AS cost_per_pass
-FROM trials t JOIN (SELECT run_id, case_id, unnest(list_distinct(tags)) AS tag FROM cases) USING (run_id, case_id)
+    CASE WHEN count(reply_cost_usd) = count(*) THEN sum(reply_cost_usd) / nullif(passed, 0) END AS cost_per_pass
+FROM pitbird_trials t
+JOIN (SELECT run_id, case_id, unnest(list_distinct(tags)) AS tag FROM cases) USING (run_id, case_id)
 WHERE checked
 GROUP BY run_id, suite, arm, model, tag;

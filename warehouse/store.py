@@ -1,7 +1,7 @@
 """Storing a run: draft its tables, check them, and publish them with the verdicts."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import duckdb
 import msgspec
 
 from pitbird.tasks_lib.jobs import job_of
-from pitbird.tasks_lib.model import FORMAT, FailedExpectationsError, Json, Trial, Verdict
+from pitbird.tasks_lib.model import FORMAT, FailedExpectationsError, Json, Trial, Verdict, read_verdict
 from pitbird.tasks_lib.runs.damage import DRAFT, LARGE, RESULT
 from pitbird.tasks_lib.runs.folder import INVALID, Run
 from pitbird.tasks_lib.runs.ledger import Ledger
@@ -66,7 +66,10 @@ def tables_of(runs: Sequence[Run], prefix: str = "") -> Iterator[Connection]:
 
 def check_drafts(runs: Sequence[Run]) -> list[Checked]:
     with tables_of(runs, DRAFT) as db:
-        results = check(db)
+        named = db.execute("SELECT DISTINCT reused_from FROM trials WHERE reused_from IS NOT NULL").fetchall()
+        sources = [source for (run_id,) in named if not (source := Run(runs[0].home, run_id)).damage and source.stored]
+        paths = [source.folder / "trials.parquet" for source in sources]
+        results = check(db, f"({history.parquet(paths)})" if paths else "trials")
     if not all(result.success for result in results):
         message = f"{explain(results)}\nThe run is kept out of history. Its files are in {runs[0].folder}."
         for run in runs:
@@ -121,6 +124,20 @@ def store_records(records: Sequence[tuple[Run, list[Trial]]]) -> None:
     for run, _ in records:
         publish(run, checked, ())
     load(records[0][0].home)
+
+
+def standing_verdicts(run: Run) -> list[Verdict]:
+    """The verdicts that were stored, if every trial's grade in the draft is as it was then."""
+    if not run.stored or run.damage:
+        return []
+    stored, drafted = (
+        f"SELECT arm, case_id, repeat, outcome, reason {history.parquet([run.folder / f'{prefix}trials.parquet'])}"
+        for prefix in ("", DRAFT)
+    )
+    with closing(duckdb.connect()) as db, suppress(duckdb.Error):
+        if not db.execute(f"{drafted} EXCEPT {stored} LIMIT 1").fetchall():
+            return list(map(read_verdict, msgspec.json.decode((run.folder / RESULT).read_bytes())["verdicts"]))
+    return []
 
 
 def judge(run: Run, prefix: str = "") -> list[Verdict]:

@@ -1,6 +1,7 @@
 """Commands that make a run."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -8,7 +9,7 @@ from cyclopts import Parameter
 from pitbird.cli.shared import AsJson, RunName, Several, console, out, print_json, project, show_run
 from pitbird.tasks_lib.config.project import HOME, find_root
 from pitbird.tasks_lib.model import PitbirdError, Request
-from pitbird.tasks_lib.report.text import dollars
+from pitbird.tasks_lib.system.figures import dollars
 
 
 @Parameter(name="*")
@@ -25,7 +26,7 @@ class Options:
         prices: IN/OUT in dollars per million tokens: one for each --model, or one for all.
         budget: The most to spend over the priced arms, in dollars. By default 10.
         budget_tokens: The most tokens for each unpriced arm. By default 2 million.
-        repeats: Tries for each case. By default 1 for files and 3 for folders.
+        repeats: Tries for each case. By default 1, or 3 for folders unless API arms at temperature 0 are compared.
         concurrency: Calls at a time for each arm. By default 8.
         max_tokens: The output limit of each call, in place of the cases' own.
     """
@@ -43,7 +44,7 @@ class Options:
     max_tokens: int | None = None
 
 
-DryRun = Annotated[bool, Parameter(help="Show the trials and their worst-case cost, and call nothing.")]
+DryRun = Annotated[bool, Parameter(help="Show the trials and what they would cost, and call nothing.")]
 
 
 def run(
@@ -52,6 +53,8 @@ def run(
     *,
     options: Options | None = None,
     stop_early: bool = False,
+    fresh: bool = False,
+    against: str | None = None,
     test: str | None = None,
     dry_run: DryRun = False,
     json: AsJson = False,
@@ -60,10 +63,12 @@ def run(
 
     Args:
         suite: A suite of pitbird.toml, a case file, a folder of cases, or a git repository to mine.
-        stop_early: Stop a candidate once it is clearly worse.
+        stop_early: Stop a candidate as soon as its verdict is clear.
+        fresh: Buy every trial of the baseline, and reuse none that is stored.
+        against: Take the baseline from this stored run, and never call it. --baseline picks another of its arms.
         test: For a repository, its test command; {tests} stands for a commit's test files.
     """
-    return _start(suite, options, dry_run, json, stop_early=stop_early, test=test)
+    return _start(suite, options, dry_run, json, stop_early=stop_early, fresh=fresh, against=against, test=test)
 
 
 def shadow(
@@ -89,19 +94,26 @@ def shadow(
 
 
 def resume(
-    run: RunName = None, /, *, budget: float | None = None, budget_tokens: int | None = None, json: AsJson = False
+    run: RunName = None,
+    /,
+    *,
+    budget: float | None = None,
+    budget_tokens: int | None = None,
+    extend: bool = False,
+    json: AsJson = False,
 ) -> int:
     """Go on after a crash, a spent budget or a spent quota.
 
     Args:
         budget: A new total for the run in dollars, counting what it has spent.
         budget_tokens: A new total of tokens for each arm that has one.
+        extend: Also try the cases that the suite has gained.
     """
     from pitbird.flows import launch
     from pitbird.tasks_lib.runs.lookup import find_run
 
     config = project()
-    return show_run(launch.resume(find_run(config.home, run), config, budget, budget_tokens), json)
+    return show_run(launch.resume(find_run(config.home, run), config, budget, budget_tokens, extend), json)
 
 
 def regrade(run: RunName = None, /, *, json: AsJson = False) -> int:
@@ -144,8 +156,10 @@ def _start(suite: str, options: Options | None, dry_run: bool, as_json: bool, **
     if not dry_run:
         return show_run(launch.start(request, project()), as_json)
     from pitbird.tasks_lib.jobs.planning import dry_run as estimate
+    from pitbird.warehouse.queries.past_arms import past_arms
 
-    estimated = estimate(request, project())
+    config = project()
+    estimated = estimate(request, config, partial(past_arms, config.home))
     if as_json:
         print_json(estimated)
     else:
@@ -155,16 +169,19 @@ def _start(suite: str, options: Options | None, dry_run: bool, as_json: bool, **
 
 def _print_estimate(estimated: dict[str, Any]) -> None:
     from pitbird.tasks_lib.report.console import table
+    from pitbird.tasks_lib.runs.forecast import in_words
 
-    trials, cases, worst = estimated["trials"], estimated["cases"], dollars(estimated["worst_case_usd"])
+    trials, cases = estimated["trials"], estimated["cases"]
     out(f"{trials:,} trials: {cases:,} cases x {estimated['repeats']} on each arm. Nothing was sent.", "bold")
-    rows = [["Arm", "Trials", "Worst-case cost", "Worst-case tokens", "Token cap"]]
+    rows = [["Arm", "Trials", "Reused", "Expected", "Worst case", "Expected tokens", "Worst-case tokens"]]
     for arm in estimated["arms"]:
-        cap = estimated["budget_tokens"].get(arm["arm"])
-        worst_case = dollars(arm["worst_case_usd"]), f"{arm['worst_case_tokens']:,}"
-        rows.append([arm["arm"], f"{arm['trials']:,}", *worst_case, f"{cap:,}" if cap else "–"])
+        counts = [f"{arm[name]:,}" for name in ("trials", "reused", "expected_tokens", "worst_case_tokens")]
+        rows.append(
+            [arm["arm"], *counts[:2], dollars(arm["expected_usd"]), dollars(arm["worst_case_usd"]), *counts[2:]]
+        )
     console().print(table(rows))
-    out(f"The worst case, {worst}, has every call use its whole output limit; most use a small part.")
-    out(f"The run stops at {dollars(estimated['budget_usd'])} over the priced arms, retries included.")
+    for sentence in in_words(estimated):
+        out(sentence)
+    out("The worst case has every call use its whole output limit; most use a small part.", "dim")
     for note in estimated["notes"]:
         out(note, "dim")

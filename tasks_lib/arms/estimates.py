@@ -1,4 +1,4 @@
-"""The most that one call can cost."""
+"""The most that one call can cost, and a guess at what it will."""
 
 import re
 
@@ -6,12 +6,15 @@ import msgspec
 
 from pitbird.tasks_lib.arms.output_limit import MOST_TOKENS, OutputLimit
 from pitbird.tasks_lib.arms.prices import worst_cost
-from pitbird.tasks_lib.model import AgentArm, Arm, Case, Estimate, Json, Reservation
+from pitbird.tasks_lib.model import AgentArm, Arm, Case, CodeCase, Estimate, Json, PromptCase, Reservation, Usage
 
 UNBOUNDED_TOKENS = 131_072  # the most that a model is taken to reason, where the output limit does not stop it
 AGENT_OVERSHOOT = 2  # an agent learns that it is over its budget only when a turn has been paid for
 TEMPLATE_TOKENS, TOOL_TEMPLATE_TOKENS = 64, 600
 IMAGE_TOKENS, LARGEST_IMAGE_TOKENS = 5000, 50_000
+USUAL_BYTES_PER_TOKEN = 4
+FEWEST_TOKENS, SHORT_REPLY_TOKENS, USUAL_REPLY_TOKENS = 10, 50, 200
+USUAL_DIFF_TOKENS, USUAL_REASONING_TOKENS = 1000, 2000
 ATTACHMENT_BYTES_PER_TOKEN = 50  # usual for audio and PDFs
 ATTACHMENT = re.compile(rb'"(?:url|image_url|data|file_data)":"(?:data:([\w.+-]+)/[^",]{0,100},)?[A-Za-z0-9+/=]{100,}"')
 IMAGE = re.compile(rb'"image_url":')
@@ -49,6 +52,18 @@ def estimate_call(arm: Arm, case: Case, limit: int | None = None) -> Estimate:
     usual, largest = _prompt_tokens(case.messages, case.tools, case.request_options)
     limit = limit or OutputLimit(arm).for_case(case)
     return Estimate(costing(usual, limit), costing(largest, limit), costing(largest, limit + UNBOUNDED_TOKENS))
+
+
+def guess_usage(arm: Arm, case: Case) -> Usage:
+    """What a call may use, where no run has shown it."""
+    prompt = _prompt_tokens(case.messages, case.tools, case.request_options)[0] // USUAL_BYTES_PER_TOKEN
+    output = (
+        USUAL_DIFF_TOKENS if isinstance(case, CodeCase) else SHORT_REPLY_TOKENS if case.tools else USUAL_REPLY_TOKENS
+    )
+    if isinstance(case, PromptCase) and (whole := (case.checks or {}).get("expected")):
+        output = FEWEST_TOKENS + len(whole) // USUAL_BYTES_PER_TOKEN
+    output += USUAL_REASONING_TOKENS * (arm.effort not in (None, "none", "minimal"))
+    return Usage(prompt, min(output, OutputLimit(arm).for_case(case)))
 
 
 def _estimate_agent(arm: AgentArm) -> Estimate:

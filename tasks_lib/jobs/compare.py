@@ -1,27 +1,75 @@
 """A comparison: may a candidate replace the baseline?"""
 
+import dataclasses
 import random
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
-from pitbird.tasks_lib.jobs.job import Job, Tables
-from pitbird.tasks_lib.model import Json, Verdict
-from pitbird.tasks_lib.rules.compare import CompareContext, Side, compare
+from pitbird.tasks_lib.cases.suite import read_suite
+from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.config.suites import Suite
+from pitbird.tasks_lib.jobs.against import named_replies, with_named_baseline
+from pitbird.tasks_lib.jobs.compare_stages import CompareStages, context_of
+from pitbird.tasks_lib.jobs.job import Job, Tables, Work
+from pitbird.tasks_lib.jobs.stored_baseline import recent_replies
+from pitbird.tasks_lib.model import AnyArm, Arm, Case, Json, Key, PitbirdError, Request, Verdict
+from pitbird.tasks_lib.model.history import PastArm
+from pitbird.tasks_lib.rules.compare import compare
 from pitbird.tasks_lib.rules.routes import Route, routing_table
+from pitbird.tasks_lib.runs.engine import Runner
 from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.ledger import Offered
+from pitbird.tasks_lib.system.figures import counted
 
 
 class CompareJob(Job):
     rule = regrade_rule = "compare"
     paired = True
 
+    @classmethod
+    def plan_work(cls, request: Request, suite: Suite, arms: Sequence[AnyArm], config: Config) -> Work:
+        work = super().plan_work(request, suite, arms, config)
+        return with_named_baseline(work, request, config.home) if request.against else work
+
+    @classmethod
+    def usual_repeats(cls, arms: Sequence[Arm], cases: Sequence[Case]) -> int:
+        return 1 if all(arm.is_steady for arm in arms) else super().usual_repeats(arms, cases)
+
+    def stored_replies(self, cases: Sequence[Case], past: Sequence[PastArm], home: Path) -> list[Offered]:
+        if self.plan.request.against:
+            return named_replies(self.plan, cases, home)
+        return recent_replies(self.plan, cases, past, home)
+
+    def gained_cases(self, run: Run, config: Config) -> tuple[list[Case], list[str]]:
+        from pitbird.tasks_lib.cases.preflight import preflight
+
+        plan, suite = self.plan, config.suites.get(self.plan.request.suite)
+        if plan.kind != "run":
+            raise PitbirdError("--extend", f"run {run.id} is a {plan.kind}", f"Extend {plan.parent} instead.")
+        if plan.request.against:
+            raise PitbirdError("--extend", f"run {plan.request.against} lacks the new cases", "Start a new run.")
+        path = config.path(suite.cases if suite else plan.source or "")
+        today = read_suite(path, config)
+        if not (gained := [case for case in today if case.id not in run.cases]):
+            raise PitbirdError(path, f"it has gained no case since run {run.id}", "Add cases, or leave out --extend.")
+        gained, notes = preflight(gained, plan.arms, config)
+        notes.append(f"Extended by {counted(len(gained), 'case')}, after the first {plan.case_count:,}.")
+        if edited := sum(case.id in run.cases and case.version != run.cases[case.id].version for case in today):
+            notes.append(f"The run keeps its own version of {counted(edited, 'case')} edited since it began.")
+        return gained, notes
+
+    def stages(self, runner: Runner) -> Iterator[Iterable[Key]]:
+        return iter(CompareStages(runner))
+
     def judge(self, run: Run, tables: Tables) -> list[Verdict]:
-        plan, critical, untested = self.plan, tables.critical_cases(), tables.has_untested_cases()
-        baseline = Side(plan.baseline, tables.outcomes(plan.baseline)) if plan.baseline else None
+        plan, untested = self.plan, tables.has_untested_cases()
+        baseline, context = tables.trials(plan.baseline) if plan.baseline else None, context_of(plan, run.cases)
         verdicts = []
         for name in plan.candidates:
             marks = [review.mark for review in run.reviews if review.arm == name]
             to_review = len(self.review_sample(tables, name)) if untested else 0
-            context = CompareContext(plan.compare, critical, marks, to_review)
-            verdicts.append(compare(Side(name, tables.outcomes(name)), baseline, context))
+            reviewed = dataclasses.replace(context, marks=marks, to_review=to_review)
+            verdicts.append(compare(tables.trials(name), baseline, reviewed))
         return verdicts
 
     def review_sample(self, tables: Tables, arm: str) -> list[Json]:

@@ -2,19 +2,34 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 from pitbird.tasks_lib.cases.suite import read_suite
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.suites import Suite
-from pitbird.tasks_lib.model import AnyArm, Arm, Case, CodeCase, Json, PromptCase, Request, Result, Verdict
+from pitbird.tasks_lib.model import (
+    AnyArm,
+    Arm,
+    Case,
+    CodeCase,
+    Grade,
+    Json,
+    PitbirdError,
+    Plan,
+    PromptCase,
+    Request,
+    Result,
+    Verdict,
+)
 from pitbird.tasks_lib.model.evidence import FaultResult
-from pitbird.tasks_lib.model.history import RunTally
-from pitbird.tasks_lib.rules.compare import Row
+from pitbird.tasks_lib.model.history import PastArm, RunTally
 from pitbird.tasks_lib.rules.gate import GateArms, RequestResult
+from pitbird.tasks_lib.rules.pairing import Trials
 from pitbird.tasks_lib.rules.routes import CaseResult, Route
 from pitbird.tasks_lib.runs.engine import Runner, TrialRules
 from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.ledger import Offered
 from pitbird.tasks_lib.runs.references import excuse_broken_cases
 from pitbird.tasks_lib.system.notify import Notice
 
@@ -35,8 +50,7 @@ class Work(NamedTuple):
 class Tables(Protocol):
     """What a job may ask of a run's checked tables. The warehouse answers."""
 
-    def outcomes(self, arm: str) -> Iterable[Row]: ...
-    def critical_cases(self) -> list[str]: ...
+    def trials(self, arm: str) -> Trials: ...
     def has_untested_cases(self) -> bool: ...
     def has_diffs(self) -> bool: ...
     def passing_diffs(self, arm: str) -> list[Json]: ...
@@ -55,6 +69,10 @@ class Job(TrialRules, ABC):
     paired: ClassVar[bool] = False  # candidates are compared with a baseline, case by case
     shows_consistency: ClassVar[bool] = True
 
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        self._references: dict[str, Grade] = {}
+
     @property
     def paired_baseline(self) -> str | None:
         return self.plan.baseline if self.paired else None
@@ -71,9 +89,16 @@ class Job(TrialRules, ABC):
         from pitbird.tasks_lib.cases.preflight import preflight
 
         cases, notes = preflight(read_suite(suite.path, config), arms, config)
-        usual = 3 if any(isinstance(case, CodeCase) for case in cases) else 1
-        repeats = request.repeats or suite.settings.repeats or config.run.repeats or usual
+        repeats = request.repeats or suite.settings.repeats or config.run.repeats or cls.usual_repeats(arms, cases)
         return Work(arms, arms[0].name if cls.paired and arms[1:] else None, cases, repeats, notes)
+
+    @classmethod
+    def usual_repeats(cls, arms: Sequence[Arm], cases: Sequence[Case]) -> int:
+        return 3 if any(isinstance(case, CodeCase) for case in cases) else 1
+
+    def stored_replies(self, cases: Sequence[Case], past: Sequence[PastArm], home: Path) -> list[Offered]:
+        """The replies of earlier runs that this one may use in place of calls."""
+        return []
 
     def arms_on_resume(self, today: Sequence[Arm]) -> Sequence[Arm]:
         """Adjust the arms that the run's options give today, as planning would."""
@@ -84,8 +109,12 @@ class Job(TrialRules, ABC):
         today = {case.id: case for case in read_suite(config.path(self.plan.source or ""), config)}
         return [today[case.id] for case in cases if case.id in today and case.input_hash == today[case.id].input_hash]
 
-    async def after_trials(self, runner: Runner) -> None:
-        await excuse_broken_cases(runner)
+    def gained_cases(self, run: Run, config: Config) -> tuple[list[Case], list[str]]:
+        """The cases to extend the run by, and notes."""
+        raise PitbirdError("--extend", f"run {run.id} is no comparison", "Start a new run.")
+
+    async def after_stage(self, runner: Runner) -> None:
+        await excuse_broken_cases(runner, self._references)
 
     # Judging
 

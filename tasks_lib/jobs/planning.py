@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from pitbird.tasks_lib.arms.keys import withheld_note
 from pitbird.tasks_lib.arms.selection import choose_arms
@@ -16,10 +17,14 @@ from pitbird.tasks_lib.config.suites import Suite, find_suite
 from pitbird.tasks_lib.config.validate import convert
 from pitbird.tasks_lib.jobs import job_for_request, job_for_rule
 from pitbird.tasks_lib.model import AgentArm, ApiArm, Case, Json, PitbirdError, Plan, Request
+from pitbird.tasks_lib.model.history import History
 from pitbird.tasks_lib.model.settings import Amount, Concurrency, Count, Repeats
-from pitbird.tasks_lib.runs.caps import caps_for, check_affordable, estimate
+from pitbird.tasks_lib.runs.caps import caps_for, check_affordable
+from pitbird.tasks_lib.runs.expected import expected_trial
 from pitbird.tasks_lib.runs.folder import Run
-from pitbird.tasks_lib.runs.lookup import new_run_id
+from pitbird.tasks_lib.runs.forecast import forecast
+from pitbird.tasks_lib.runs.ledger import Ledger, Offered
+from pitbird.tasks_lib.runs.lookup import find_run, new_run_id
 
 MAX_TRIALS = 2_000_000
 RANGES = {"budget": Amount, "budget_tokens": Count, "repeats": Repeats, "concurrency": Concurrency, "max_tokens": Count}
@@ -39,23 +44,43 @@ def checked_suite(request: Request, config: Config) -> Suite:
     if (name := request.key_env) and name not in os.environ and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):
         fix = "Give the variable's name, and never the key itself."
         raise PitbirdError("--key-env", "no variable has this name", fix)
+    if request.against is not None and not request.against.strip():
+        raise PitbirdError("--against", "no run is named", '`pitbird sql "FROM runs"` lists them.')
+    if request.against and request.fresh:
+        raise PitbirdError("--fresh", "it buys the baseline again, which --against never does", "Leave one out.")
     return find_suite(request, config)
 
 
 def arms_for(request: Request, suite: SuiteSettings, config: Config) -> list[ApiArm | AgentArm]:
+    request = dataclasses.replace(request, baseline=None) if request.against else request  # it names a stored arm
     return choose_arms(request, suite, config, job_for_rule(suite.rule).paired)
 
 
-def make_plan(run_id: str, request: Request, config: Config) -> tuple[Plan, Sequence[Case]]:
+class Planned(NamedTuple):
+    plan: Plan
+    cases: Sequence[Case]
+    offers: Sequence[Offered]
+
+
+def has_baseline(request: Request, config: Config) -> bool:
+    """Whether a lone `--model` on this suite is compared with another arm."""
+    settings = checked_suite(request, config).settings
+    return job_for_request(request, settings).paired and bool(settings.baseline or settings.arms)
+
+
+def make_plan(run_id: str, request: Request, config: Config, history: History) -> Planned:
     suite = checked_suite(request, config)
     job = job_for_request(request, suite.settings)
+    if request.against and job.paired:
+        request = dataclasses.replace(request, against=find_run(config.home, request.against).id)
+    elif request.against:
+        raise PitbirdError("--against", f"{suite.name} is no comparison", 'Name a suite whose `rule` is "compare".')
     chosen = arms_for(request, suite.settings, config)
     arms, baseline, cases, repeats, notes = job.plan_work(request, suite, chosen, config)
     if request.stop_early and not (job.paired and baseline):
         raise PitbirdError("--stop-early", "it needs a comparison of two arms", "Add a baseline, or leave it out.")
-    if len(cases) * repeats * len(arms) > MAX_TRIALS:
-        fix = "Use fewer cases, arms or repeats."
-        raise PitbirdError(suite.name, f"this makes more than {MAX_TRIALS:,} trials", fix)
+    check_size(suite.name, len(cases) * repeats * len(arms))
+    past = history(suite.name)
     notes += dict.fromkeys(filter(None, (withheld_note(arm, config) for arm in arms)))
     plan = Plan(
         run_id,
@@ -75,20 +100,31 @@ def make_plan(run_id: str, request: Request, config: Config) -> tuple[Plan, Sequ
         gate=config.gate,
         faults=config.faults,
         sandbox=config.sandbox,
+        expected={arm.name: expected_trial(arm, cases, past, config.home) for arm in arms},
     )
-    return plan, cases
+    return Planned(plan, cases, job(plan).stored_replies(cases, past, config.home))
 
 
-def new_run(run_id: str, request: Request, config: Config) -> Run:
-    plan, cases = make_plan(run_id, request, config)
+def check_size(suite: str, trials: int) -> None:
+    if trials > MAX_TRIALS:
+        raise PitbirdError(suite, f"this makes more than {MAX_TRIALS:,} trials", "Use fewer cases, arms or repeats.")
+
+
+def new_run(run_id: str, request: Request, config: Config, history: History = lambda _: ()) -> Run:
+    plan, cases, offers = make_plan(run_id, request, config, history)
     check_affordable(plan, cases)
-    return Run.create(config.home, plan, cases)
+    return Run.create(config.home, plan, cases, offers)
 
 
-def dry_run(request: Request, config: Config) -> Json:
+def dry_run(request: Request, config: Config, history: History = lambda _: ()) -> Json:
     """Estimate the cost. A suite that is not mined yet is mined now, since the prompts decide it."""
     mine_if_empty(request, config)
-    return estimate(*make_plan(new_run_id(config.home), request, config))
+    plan, cases, offers = make_plan(new_run_id(config.home), request, config, history)
+    ledger = Ledger()
+    for offer in offers:
+        ledger.add(offer, 0)
+    shape = {"suite": plan.suite, "cases": len(cases), "repeats": plan.repeats}
+    return shape | forecast(plan, {case.id: case for case in cases}, ledger, ledger.spent) | {"notes": plan.notes}
 
 
 def mine_if_empty(request: Request, config: Config) -> str | None:

@@ -1,6 +1,7 @@
 """Planning a regrade: a run of its own, with an old one's replies and today's checks."""
 
 from datetime import UTC, datetime
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -20,6 +21,7 @@ def regraded(old: Run, config: Config) -> Run:
     if not cases:
         fix = "Start a new run."
         raise PitbirdError(plan.suite, "every case has changed or gone, so no stored reply answers one", fix)
+    kept = {case.id for case in cases}
     left_out = plan.case_count - len(cases)
     notes = (f"Left out {left_out} cases whose input has changed or gone.",) if left_out else ()
     fresh = replace(
@@ -32,12 +34,12 @@ def regraded(old: Run, config: Config) -> Run:
         parent=plan.parent if plan.kind == "regrade" else old.id,
         planned=dict.fromkeys(plan.planned, len(cases) * plan.repeats),
         notes=notes,
+        first_size=plan.first_size and len(kept.intersection(islice(old.cases, plan.first_size))),
         compare=suite.compare if suite else plan.compare,
         gate=config.gate,
         sandbox=config.sandbox,
     )
     prove_gradable(cases, config)
-    kept = {case.id for case in cases}
     run = Run(config.home, fresh.run_id)
     with old.locked(), old.journal() as source:
         old.require_whole_journal(source)

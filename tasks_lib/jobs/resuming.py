@@ -13,15 +13,18 @@ from pitbird.tasks_lib.cases.relocating import relocated
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.schema import SuiteSettings
 from pitbird.tasks_lib.jobs import job_of
-from pitbird.tasks_lib.jobs.planning import arms_for, check_numbers
+from pitbird.tasks_lib.jobs.planning import arms_for, check_numbers, check_size
 from pitbird.tasks_lib.model import AgentArm, AnyArm, Arm, Caps, Case, CodeCase, PitbirdError, Plan, Reason
 from pitbird.tasks_lib.runs.budget import Spending
 from pitbird.tasks_lib.runs.caps import check_affordable
 from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.ledger import Ledger
 from pitbird.tasks_lib.runs.lookup import runs_after
 
+UNAFFORDABLE = (Reason.BUDGET, Reason.OVER_BUDGET)
 
-def reopen(run: Run, config: Config, usd: float | None = None, tokens: int | None = None) -> None:
+
+def reopen(run: Run, config: Config, usd: float | None = None, tokens: int | None = None, extend: bool = False) -> None:
     """Update a run's plan so that it can go on.
 
     A new budget is the total for the run, with what it has spent. One raised in pitbird.toml counts too.
@@ -40,15 +43,31 @@ def reopen(run: Run, config: Config, usd: float | None = None, tokens: int | Non
     with run.locked(), run.journal() as journal:
         trials = journal.ledger.trials
         run.require_whole_journal(journal)
-        waiting = {key.case_id: cases[key.case_id] for key, tally in trials.items() if tally.reason == Reason.BUDGET}
+        waiting = {key.case_id: cases[key.case_id] for key, tally in trials.items() if tally.reason in UNAFFORDABLE}
+        if extend:
+            plan, gained = _extended(run, plan, journal.ledger, config)
+            cases, waiting = cases | gained, waiting | gained
         if waiting and plan.kind != "regrade":
             spent = Spending.together([journal.ledger.spent, *run.spent_elsewhere()])
             check_affordable(replace(plan, caps=_left(plan.caps, spent)), waiting.values())
+        if extend:
+            run.save_cases(cases.values())
         if any(isinstance(case, CodeCase) for case in cases.values()):
             moved = _relocated_cases(run, cases.values(), config)
             if sum(tally.finished for tally in trials.values()) < plan.trial_count:
                 prove_gradable(moved, config)
         run.save_plan(replace(plan, arms=tuple(_relocated_arm(arm, config) for arm in plan.arms)))
+
+
+def _extended(run: Run, plan: Plan, ledger: Ledger, config: Config) -> tuple[Plan, dict[str, Case]]:
+    """Add the cases that the suite has gained. A verdict on the others counts as a look that has been taken."""
+    gained, notes = job_of(plan).gained_cases(run, config)
+    trials = (plan.case_count + len(gained)) * plan.repeats
+    check_size(plan.suite, trials * len(plan.arms))
+    judged = (plan.case_count,) if ledger.graded >= plan.trial_count else ()
+    plan = replace(plan, first_size=plan.first_size or plan.case_count, earlier_sizes=plan.earlier_sizes + judged)
+    plan = replace(plan, planned=dict.fromkeys(plan.planned, trials), notes=(*plan.notes, *notes))
+    return plan, {case.id: case for case in gained}
 
 
 def _todays_arms(plan: Plan, config: Config) -> Sequence[Arm]:

@@ -84,7 +84,7 @@ class ShadowJob(Job):
     async def grade(self, machine: Machine, case: Case, reply: Reply) -> Grade:
         return grade_standalone(reply)
 
-    async def after_trials(self, runner: Runner) -> None:
+    async def after_stage(self, runner: Runner) -> None:
         """Grade the other arms' trials, now that the primary's replies are in."""
         journal, ignore = runner.journal, self.plan.gate.ignore_arguments
         for key in [key for key in journal.ledger.trials if self.grades_later(key.arm)]:

@@ -35,6 +35,11 @@ class Arm(Record, frozen=True, kw_only=True, omit_defaults=False, tag_field="kin
         return self.price is not None
 
     @property
+    def is_steady(self) -> bool:
+        """Whether its replies to one prompt hardly vary."""
+        return False
+
+    @property
     def slots(self) -> int:
         return self.concurrency or 1
 
@@ -60,6 +65,10 @@ class ApiArm(Arm, frozen=True, kw_only=True, tag="api"):
     @property
     def output_limit(self) -> int | None:
         return self.max_tokens
+
+    @property
+    def is_steady(self) -> bool:
+        return bool(self.extra_body.get("temperature", self.temperature) == 0)
 
     @property
     def own_fields(self) -> Json:
@@ -100,7 +109,7 @@ class AgentArm(Arm, frozen=True, kw_only=True, tag="agent"):
 
 
 class RecordedArm(Arm, frozen=True, tag="recorded"):
-    """The replies in a traffic file. It makes no calls."""
+    """The replies in a traffic file, or in the run that `--against` names. It makes no calls."""
 
     @property
     def priced(self) -> bool:

@@ -52,6 +52,10 @@ class Case(Record, frozen=True, tag_field="kind"):
         return "\n\n".join(f"[{message.get('role')}] {_text_of(message.get('content'))}" for message in self.messages)
 
     @property
+    def input_chars(self) -> int:
+        return sum(len(str(message.get("content") or "")) for message in self.messages)
+
+    @property
     def input_hash(self) -> str:
         """A hash of what the model is given. A stored reply answers only a case with the same one."""
         return digest(self._shown(), self.tools, self.max_tokens, self.request_options)

@@ -25,10 +25,20 @@ class CompareEvidence(Evidence, frozen=True):
     smoke_test: bool | None = None
     wins: int | None = None
     losses: int | None = None
-    margin: float | None = None
+    margin: float | None = None  # the tolerance that applied
     difference: float | None = None
     low: float | None = None
     high: float | None = None
+    worst_case: float | None = None  # the loss that `low` had to rule out
+    confidence: float | None = None  # in each bound
+    early: bool = False
+    worse_tags: tuple[str, ...] = ()
+    cost_per_1000: float | None = None
+    baseline_cost_per_1000: float | None = None
+    p50_seconds: float | None = None
+    baseline_p50_seconds: float | None = None
+    cases_needed: int | None = None
+    usd_needed: float | None = None
 
     def alarm(self, worst_result: str) -> str | None:
         return "No replies" if self.no_replies and worst_result == "hold" else None

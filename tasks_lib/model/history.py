@@ -1,5 +1,6 @@
-"""Records of the past, as the drift rule reads them."""
+"""Records of the past, as planning and the drift rule read them."""
 
+from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from typing import NamedTuple
 
@@ -26,6 +27,27 @@ class RunTally(NamedTuple):
     configured: bool
     config_hash: str | None
     overridden: bool | None
+
+
+class PastArm(NamedTuple):
+    """The replies that one arm of a stored run bought. The sizes and the cost are a trial's mean."""
+
+    run_id: str
+    arm: str
+    started_at: datetime
+    model: str
+    agent: str | None
+    settings_hash: str | None
+    config_hash: str | None
+    cli_version: str
+    replies: int
+    input_chars: float | None
+    input_tokens: float | None
+    output_tokens: float | None
+    cost: float | None
+
+
+History = Callable[[str], Sequence[PastArm]]  # given a suite's name
 
 
 class Reset(Record, frozen=True):

@@ -1,6 +1,6 @@
 """Prices, and the amounts that a budget deals in."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pitbird.tasks_lib.model.record import Record
 from pitbird.tasks_lib.model.settings import Amount, Settings
@@ -33,6 +33,14 @@ class Estimate(NamedTuple):
     worst_case: Reservation  # it uses its whole output limit
     ceiling: Reservation  # and its images are as large as any, or an agent's last turn is as long as any
     unbounded: Reservation  # and the output limit does not stop its reasoning
+
+
+class Expected(Record, frozen=True):
+    """What one trial will probably cost, and what that is judged from."""
+
+    usd: float
+    tokens: float
+    basis: Literal["replies", "history", "prompts"]
 
 
 class Caps(Record, frozen=True):

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, Literal
 
+from msgspec import field
+
 from pitbird.tasks_lib.model import settings
 from pitbird.tasks_lib.model.arm import AnyArm
-from pitbird.tasks_lib.model.money import Caps
+from pitbird.tasks_lib.model.money import Caps, Expected
 from pitbird.tasks_lib.model.record import Record
 from pitbird.tasks_lib.model.trial import Key, Trial
 
-FORMAT = 3
+FORMAT = 4
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Request:
     client: str | None = None  # set for a shadow run only
     primary_once: bool = False
     key_env: str | None = None
+    fresh: bool = False
+    against: str | None = None
 
 
 class Plan(Record, frozen=True, omit_defaults=False):
@@ -60,6 +64,10 @@ class Plan(Record, frozen=True, omit_defaults=False):
     format: int = FORMAT
     parents_night: date | None = None  # for a retest
     stage_id: str | None = None  # for the proxy's records
+    expected: dict[str, Expected] = field(default_factory=dict)  # of one trial, for each arm
+    baseline_changed: bool = False  # since the stored trials that it was offered, which nothing may reuse any more
+    first_size: int | None = None  # its cases before it was extended
+    earlier_sizes: tuple[int, ...] = ()  # its cases at each verdict that an extension replaced
 
     @property
     def trial_count(self) -> int:

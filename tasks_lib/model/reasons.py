@@ -38,7 +38,9 @@ class Reason(StrEnum):
     # A trial that was not tried
     BUDGET = auto()
     INTERRUPTED = auto()
+    NOT_IN_RUN = auto()
     NOT_STARTED = auto()
+    OVER_BUDGET = auto()
     STOPPED_EARLY = auto()
     # A reply that cannot be used
     BAD_TOOL_CALL = auto()

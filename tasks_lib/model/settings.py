@@ -24,17 +24,23 @@ class Settings(Record, frozen=True, forbid_unknown_fields=True, omit_defaults=Fa
 class CompareSettings(Settings, frozen=True):
     min_completion: Share = 0.95
     margin_points: Points = 5
-    worst_case_points: Points = 15
+    min_margin_points: Points = 1
+    worst_case_points: Points = 10
     confidence: Limit = 0.95
-    min_cases: Annotated[int, Meta(ge=2)] = 20
-    smoke_losses: Count = 2
+    min_cases: Annotated[int, Meta(ge=2)] = 30
+    smoke_losses: Count | None = None
     min_pass_rate: Share = 0.2
     pattern_p: Limit = 0.1
+    tag_p: Share = 0.05
     review_sample: Count = 10
     review_flags: Count = 2
     single_max_failures: Share = 0.15
     single_pattern_cases: Count = 2
     stop_evidence: Annotated[float, Meta(gt=1)] = 20
+
+    def __post_init__(self) -> None:
+        if self.min_margin_points > max(self.margin_points, 1):
+            raise ValueError("`min_margin_points` is over `margin_points`, which is the most that applies")
 
 
 class DriftSettings(Settings, frozen=True):

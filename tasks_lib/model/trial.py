@@ -153,3 +153,5 @@ class Trial(Record, frozen=True):
     seconds: float | None = None
     total_seconds: float | None = None
     started_at: datetime | None = None
+    reused_from: str | None = None
+    reused_cost_usd: float | None = None

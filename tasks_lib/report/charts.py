@@ -7,9 +7,9 @@ from msgspec.structs import asdict
 
 from pitbird.tasks_lib.model import Json
 from pitbird.tasks_lib.report.sections import Interval
-from pitbird.tasks_lib.report.text import dollars, percent
 from pitbird.tasks_lib.rules.series import DriftSeries
 from pitbird.tasks_lib.rules.symptoms import all_changes
+from pitbird.tasks_lib.system.figures import dollars, percent
 
 LEFT, RIGHT, TOP, BOTTOM = 48, 600, 24, 200
 HEAT_NIGHTS = 60
@@ -26,11 +26,13 @@ def _rate_axis(rates: Sequence[float]) -> tuple[Callable[[float], float], list[J
 
 
 def difference(interval: Interval) -> Json:
-    reach = max(0.2, *(int(abs(end) * 10 + 1) / 10 for end in (interval.low, interval.high)))
+    limits = {"tolerance": interval.tolerance, "worst case": interval.worst_case}
+    reach = max(int(abs(end or 0) * 10 + 1) / 10 for end in (interval.low, interval.high, *limits.values()))
     x = scale(-reach, reach, 20, RIGHT)
     ticks = [{"at": x(reach * n / 2), "label": f"{reach * n * 50:+.0f}" if n else "0"} for n in range(-2, 3)]
     ends = {"low": x(interval.low), "centre": x(interval.centre), "high": x(interval.high)}
-    return ends | {"margin": x(-interval.margin), "zero": x(0), "ticks": ticks}
+    lines = [{"at": x(-limit), "label": label} for label, limit in limits.items() if limit is not None]
+    return ends | {"limits": lines, "zero": x(0), "ticks": ticks}
 
 
 def cost_against_rate(scores: Sequence[Json]) -> Json | None:

@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from pitbird.tasks_lib.model import Json
 from pitbird.tasks_lib.report import charts, text
+from pitbird.tasks_lib.system.figures import duration
 from pitbird.tasks_lib.system.text import brief, plain
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -25,7 +26,7 @@ def render(page: Json) -> str:
         lstrip_blocks=True,
         finalize=lambda value: plain(value) if type(value) is str else value,
     )
-    environment.globals |= {"words": text, "charts": charts, "brief": brief}
+    environment.globals |= {"words": text, "charts": charts, "brief": brief, "duration": duration}
     script = (TEMPLATES / "report.js").read_text(encoding="utf-8")
     data = Markup(msgspec.json.encode(page.get("grid")).decode().replace("<", "\\u003c"))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

@@ -24,7 +24,8 @@ class Interval(NamedTuple):
     low: float
     centre: float
     high: float
-    margin: float
+    tolerance: float
+    worst_case: float | None  # where the lower bound was held to a limit of its own
 
 
 class VerdictSection(NamedTuple):
@@ -73,7 +74,8 @@ def verdict_section(verdict: Verdict, baseline: str | None = None) -> VerdictSec
     section = VerdictSection(verdict.arm, verdict.result, *STYLES[verdict.result], heading, verdict.reasons)
     match verdict.evidence:
         case CompareEvidence(smoke_test=False, low=float(low), difference=float(centre), high=float(high)) as evidence:
-            return section._replace(interval=Interval(low, centre, high, evidence.margin or 0))
+            worst_case = None if evidence.worst_case == evidence.margin else evidence.worst_case
+            return section._replace(interval=Interval(low, centre, high, evidence.margin or 0, worst_case))
         case GateEvidence() as evidence:
             return section._replace(
                 heading=f"{heading}, with a {evidence.client} client" if evidence.client and baseline else heading,
@@ -100,12 +102,12 @@ def _failure_section(summary: Json, arm: str) -> FailureSection | None:
     )
     if not reasons and not flips:
         return None
-    counts = ", ".join(f"{row['trials']:,} {row['reason']}" for row in reasons) or "none"
+    counts = ", ".join(f"{row['trials']:,} {row['reason']}" for row in reasons if row["outcome"] != "skipped")
     cases = [FailedCase(row["case_id"], row["reason"], gist(row["detail"]), row["lost"]) for row in failures]
     others = (row for row in reasons if row["outcome"] not in FAILED)
     ungraded = [f"{row['trials']:,} {row['outcome']} ({row['reason']}): {brief(row['example'], 200)}" for row in others]
     flipped = [line for row in flips for line in _flipped(row, summary["baseline"])]
-    return FailureSection(arm, arm == summary["baseline"], counts, cases, ungraded, flipped)
+    return FailureSection(arm, arm == summary["baseline"], counts or "none", cases, ungraded, flipped)
 
 
 def _flipped(row: Json, baseline: str) -> Iterator[str]:
@@ -118,10 +120,10 @@ def _flipped(row: Json, baseline: str) -> Iterator[str]:
 def _next_step(summary: Json, job: Job) -> str | None:
     def is_tried_again(row: Json) -> bool:
         due = ("skipped",) if job.keeps_errors(row["arm"]) else UNGRADED
-        return row["reason"] != Reason.STOPPED_EARLY and row["outcome"] in due
+        return row["reason"] not in (Reason.STOPPED_EARLY, Reason.NOT_IN_RUN) and row["outcome"] in due
 
     missing = {row["reason"] for row in summary["reasons"] if is_tried_again(row)}
     if not (missing and summary["kind"] == "run" and job.resume_could_matter(v["result"] for v in summary["verdicts"])):
         return None
-    more = ", with a larger --budget or --budget-tokens," if Reason.BUDGET in missing else ""
+    more = ", with a larger --budget or --budget-tokens," if missing & {Reason.BUDGET, Reason.OVER_BUDGET} else ""
     return f"`pitbird resume {summary['run_id']}`{more} tries the ungraded trials again."

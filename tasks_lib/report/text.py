@@ -1,4 +1,4 @@
-"""Numbers in words, and the tables that reports are made of."""
+"""The tables and notes that reports are made of."""
 
 import re
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pitbird.tasks_lib.model import Json
 from pitbird.tasks_lib.model.evidence import CriterionResult, FaultResult
 from pitbird.tasks_lib.rules.routes import Route, Standing
+from pitbird.tasks_lib.system.figures import dollars, duration, percent
 
 Table = list[list[str]]  # a header, then the rows
 
@@ -15,20 +16,6 @@ def gist(detail: str | None) -> str:
     lines = (detail or "").strip().splitlines() or [""]
     errors = (line for line in reversed(lines) if re.match(r"FAILED \S+::|\w*(Error|Exception)\b", line))
     return next(errors, " ".join(lines))
-
-
-def percent(share: float | None) -> str:
-    return "–" if share is None else f"{share * 100:.1f}".removesuffix(".0") + "%"
-
-
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${float(f'{amount:.2g}'):.10f}".rstrip("0")
-
-
-def duration(seconds: float | None) -> str:
-    return "–" if seconds is None else f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
 
 
 def score_table(scores: list[Json]) -> Table:
@@ -54,6 +41,11 @@ def score_notes(summary: Json) -> list[str]:
     notes = list(summary["notes"])
     for score in summary["scores"]:
         facts = [f"{score[name]:,} {name}" for name in ("errors", "skipped", "unchecked") if score[name]]
+        if score["unneeded"]:
+            facts.append(f"{score['unneeded']:,} trials not needed, and left out of its rates")
+        for row in (row for row in summary["reused"] if row["arm"] == score["arm"]):
+            saved = f", which saved {dollars(row['saved_usd'])}" if row["saved_usd"] else ""
+            facts.append(f"{row['trials']:,} trials reused from run {row['run_id']}{saved}")
         if score["retry_rate"]:
             facts.append(f"{percent(score['retry_rate'])} of trials retried")
         if score["unknown_costs"]:

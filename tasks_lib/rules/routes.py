@@ -43,14 +43,16 @@ class Route(Record, frozen=True, omit_defaults=False):
 def routing_table(
     entries: Mapping[str, Sequence[CaseResult]], baseline: str, promoted: Collection[str], mined: bool
 ) -> list[Route]:
+    tried = [{entry.case_id for entry in entries[arm]} for arm in entries if arm == baseline or arm in promoted]
+    shared = set.intersection(*tried) if tried else set()  # arms that stopped early have tried different cases
+    entries = {arm: [entry for entry in entries[arm] if entry.case_id in shared] for arm in entries}
     found = {tag for entry in entries.get(baseline, ()) for tag in entry.tags}
     tags = [*(STANDARD if mined else ()), *sorted(found - set(STANDARD if mined else ()))]
     arms = sorted(entries, key=lambda arm: (arm != baseline, arm))  # the baseline first, so that it wins every tie
 
-    def strength(cases: Collection[str] | None) -> dict[str, int]:
-        """A baseline trial with no reply counts as a pass, so that its outage is never a candidate's win."""
+    def strength(cases: Collection[str] | None) -> dict[str, float]:
         among = {arm: [e for e in entries[arm] if cases is None or e.case_id in cases] for arm in arms}
-        return {arm: sum(e.passed + e.ungraded * (arm == baseline) for e in among[arm]) for arm in arms}
+        return {arm: sum(_rate(entry, arm == baseline) for entry in among[arm]) for arm in arms}
 
     table = []
     for tag in tags:
@@ -67,11 +69,15 @@ def routing_table(
     return table
 
 
+def _rate(entry: CaseResult, is_baseline: bool) -> float:
+    """A baseline trial with no reply counts as a pass, so that its outage is never a candidate's win."""
+    return (entry.passed + entry.ungraded * is_baseline) / entry.planned
+
+
 def _standing(
     arm: str, ours: Mapping[str, CaseResult], theirs: Mapping[str, CaseResult], is_baseline: bool, promoted: bool
 ) -> Standing:
-    """Tally one arm on some cases. As in the compare rule, a baseline trial with no reply counts as a pass."""
-    gaps = [ours[c].passed - theirs[c].passed - theirs[c].ungraded for c in ours if not is_baseline]
+    gaps = [_rate(ours[case], False) - _rate(theirs[case], True) for case in ours if not is_baseline]
     wins, losses = sum(gap > 0 for gap in gaps), sum(gap < 0 for gap in gaps)
     priced = [entry for entry in ours.values() if entry.cost is not None]
     paid_passes = sum(entry.passed for entry in priced)
@@ -81,7 +87,7 @@ def _standing(
     return Standing(arm, passed, planned, wins, losses, cost_per_pass, is_baseline or (promoted and losses <= wins))
 
 
-def _choose(tag: str, passing: list[Standing], strength: Mapping[str, int]) -> tuple[str, str]:
+def _choose(tag: str, passing: list[Standing], strength: Mapping[str, float]) -> tuple[str, str]:
     baseline = passing[0]
     if len(passing) == 1:
         return baseline.arm, "no candidate is both promoted and level with the baseline on these cases"

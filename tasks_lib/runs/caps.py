@@ -1,11 +1,11 @@
-"""What a plan may spend, and what it could cost."""
+"""What a plan may spend."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 
 from pitbird.tasks_lib.arms.estimates import estimate_call
 from pitbird.tasks_lib.config.reading import Config
-from pitbird.tasks_lib.model import Arm, Caps, Case, Json, PitbirdError, Plan, Reservation
+from pitbird.tasks_lib.model import Arm, Caps, Case, PitbirdError, Plan, Reservation
 
 DEFAULT_USD, DEFAULT_TOKENS = 10.0, 2_000_000
 SAMPLE, OVERSIZED = 25, 4
@@ -24,29 +24,6 @@ def caps_for(arms: Iterable[Arm], usd: float | None, tokens: int | None, config:
         raise PitbirdError(f"arm {unpriced[0].name}", problem, fix)
     capped = [arm.name for arm in (calling if tokens_alone else unpriced)]
     return Caps(DEFAULT_USD if usd is None else usd, dict.fromkeys(capped, tokens or DEFAULT_TOKENS))
-
-
-def estimate(plan: Plan, cases: Sequence[Case]) -> Json:
-    """What `--dry-run` shows: the cost if every call used all that it may, once."""
-    arms = []
-    for arm in plan.arms:
-        worst_cases = [estimate_call(arm, case).worst_case for case in cases]
-        usd = sum(call.usd for call in worst_cases) * plan.repeats if arm.priced else None
-        tokens = sum(call.tokens for call in worst_cases) * plan.repeats
-        worst = {"worst_case_usd": usd, "worst_case_tokens": tokens}
-        arms.append({"arm": arm.name, "model": arm.model, "trials": plan.planned[arm.name]} | worst)
-    known = [arm["worst_case_usd"] for arm in arms if arm["worst_case_usd"] is not None]
-    return {
-        "suite": plan.suite,
-        "cases": len(cases),
-        "repeats": plan.repeats,
-        "trials": plan.trial_count,
-        "worst_case_usd": sum(known) if len(known) == len(arms) else None,
-        "budget_usd": plan.caps.usd,
-        "budget_tokens": plan.caps.tokens,
-        "arms": arms,
-        "notes": plan.notes,
-    }
 
 
 def _typical(arm: Arm, cases: Iterable[Case]) -> Reservation:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,7 +10,6 @@ from typing import Any, ClassVar
 from pitbird.tasks_lib.arms.failures import SET_UP_FAULTS
 from pitbird.tasks_lib.grading.replies import grade
 from pitbird.tasks_lib.model import Arm, Attempt, Case, CodeCase, Failure, Grade, Key, Plan, Reason, Reply, Reservation
-from pitbird.tasks_lib.rules.early_stop import EarlyStop
 from pitbird.tasks_lib.runs.budget import Budget
 from pitbird.tasks_lib.runs.calls import BudgetedCall, backoff
 from pitbird.tasks_lib.runs.caps import is_oversized
@@ -21,8 +20,7 @@ from pitbird.tasks_lib.runs.ledger import Got, Graded, Sent
 from pitbird.tasks_lib.runs.machine import Machine
 
 OUT_OF_BUDGET = Grade("skipped", Reason.BUDGET, "the budget is spent")
-OVER_BUDGET = Grade("skipped", Reason.BUDGET, "this case alone may cost more than is left of the budget")
-STOPPED_EARLY = Grade("skipped", Reason.STOPPED_EARLY, "the candidate was already clearly worse")
+OVER_BUDGET = Grade("skipped", Reason.OVER_BUDGET, "this case alone may cost more than is left of the budget")
 INTERRUPTED = Grade("skipped", Reason.INTERRUPTED)
 
 
@@ -34,6 +32,10 @@ class TrialRules:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
 
+    def stages(self, runner: "Runner") -> Iterator[Iterable[Key]]:
+        """Yield the trials to try. Each stage has ended before the next is asked for."""
+        yield self.plan.order(list(runner.cases))
+
     def wrap_call(self, arm: Arm, call: Call, root: Path) -> Call:
         return call
 
@@ -42,7 +44,7 @@ class TrialRules:
         return False
 
     def grades_later(self, arm: str) -> bool:
-        """Whether this arm's replies wait for `after_trials`."""
+        """Whether this arm's replies wait for `after_stage`."""
         return False
 
     async def grade(self, machine: Machine, case: Case, reply: Reply) -> Grade:
@@ -50,7 +52,7 @@ class TrialRules:
             return await machine.grade_code(case, reply)
         return grade(case, reply, self.plan.sandbox)
 
-    async def after_trials(self, runner: "Runner") -> None:
+    async def after_stage(self, runner: "Runner") -> None:
         """Write any grades that depend on other trials."""
 
 
@@ -59,14 +61,12 @@ class Runner:
 
     def __init__(self, run: Run, journal: Journal, lanes: dict[str, Lane], rules: TrialRules, machine: Machine) -> None:
         self.journal, self.lanes, self.rules, self.machine = journal, lanes, rules, machine
-        self.plan, self.cases, self.ledger = run.plan, run.cases, journal.ledger
+        self.plan, self.cases, self.ledger, self.save_plan = run.plan, run.cases, journal.ledger, run.save_plan
         self.budget = Budget(run.plan.caps, [self.ledger.spent, *run.spent_elsewhere()])
-        self.early_stop = EarlyStop(run.plan, run.cases) if run.plan.request.stop_early else None
         self.begun: dict[Key, asyncio.Task[None]] = {}  # out of turn, and not yet taken up by `run`
-        self.done = self.done_before = sum(not self.due(key) for key in list(self.ledger.trials))
+        self.done = sum(not self.due(key) for key in list(self.ledger.trials))
         self.interrupted, self.in_flight = False, 0
         self._turn = asyncio.Lock()
-        self._stop_losers()
 
     def due(self, key: Key) -> bool:
         """Whether this trial is still to be tried."""
@@ -147,7 +147,6 @@ class Runner:
         elif grade is not INTERRUPTED:
             self.journal.write(Graded(key, grade))
             self.done += 1
-            self._stop_losers()
 
     async def _ask(self, key: Key, lane: Lane, pause: float = 0.0) -> Reply | Grade:
         """Get a reply, with retries. The slot is kept in each backoff, so a struggling endpoint sees fewer calls."""
@@ -216,8 +215,3 @@ class Runner:
     def stop_all(self, why: Grade) -> None:
         for lane in self.lanes.values():
             lane.stop(why)
-
-    def _stop_losers(self) -> None:
-        if self.early_stop and (losers := self.early_stop.advance(lambda key: self.ledger.trials[key].outcome)):
-            for name in self.lanes if len(losers) == len(self.plan.candidates) else losers:
-                self.lanes[name].stop(STOPPED_EARLY)

@@ -1,7 +1,7 @@
 """A run's folder: its plan, its cases, its journal and, once it is finished, its tables."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ from pitbird.tasks_lib.runs.budget import Spending
 from pitbird.tasks_lib.runs.damage import RESULT, damage_to_tables, lacks_its_result
 from pitbird.tasks_lib.runs.formats import decode_cases, decode_plan
 from pitbird.tasks_lib.runs.journal import Journal
+from pitbird.tasks_lib.runs.ledger import Offered
 from pitbird.tasks_lib.system.files import exclusive, write_atomically
 
 INVALID = "invalid.txt"
@@ -33,9 +34,11 @@ class Run:
         self.home, self.id, self.folder = home, run_id, home / "runs" / run_id
 
     @classmethod
-    def create(cls, home: Path, plan: Plan, cases: Iterable[Case] = ()) -> "Run":
+    def create(cls, home: Path, plan: Plan, cases: Iterable[Case] = (), offers: Sequence[Offered] = ()) -> "Run":
         run = cls(make_home(home.parent), plan.run_id)
         run.save_cases(cases)
+        if offers:
+            write_atomically(run.folder / "journal.jsonl", msgspec.json.Encoder().encode_lines(offers))
         run.save_plan(plan)
         return run
 
@@ -105,7 +108,7 @@ class Run:
                 raise ValueError("it is cut short")
         except (OSError, ValueError) as error:
             raise PitbirdError(path, f"the cases are damaged ({error})", "Restore it, or start a new run.") from None
-        return {case.id: case for case in cases}
+        return {case.id: case for case in cases[: self.plan.case_count]}  # an extension that broke off may leave more
 
     @property
     def reviews(self) -> list[Review]:
@@ -119,8 +122,9 @@ class Run:
         return Journal(self.folder / "journal.jsonl")
 
     def require_whole_journal(self, journal: Journal) -> None:
-        graded = sum(bool(tally.outcome) for tally in journal.ledger.trials.values())
-        if self.stored and graded < self.plan.trial_count:
+        plan = self.plan  # of an extension, perhaps, which is still to be stored
+        stored = plan.earlier_sizes[-1] * plan.repeats * len(plan.arms) if plan.earlier_sizes else plan.trial_count
+        if self.stored and journal.ledger.graded < stored:
             fix = "Copy the file again. Without it the replies are lost, or would be bought a second time."
             raise PitbirdError(journal.path, "the run is stored, but its journal is missing or cut short", fix)
 

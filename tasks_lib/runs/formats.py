@@ -3,6 +3,7 @@
 Format 1 stored any token count that an endpoint gave, and took a retest's night from its id.
 Formats 1 and 2 have one record for all kinds of arm and one for all kinds of case. They keep the stage of the proxy's
 records in `parent`, and an imported trial's number in `detail` alone.
+Formats 1 to 3 hold the defaults of an earlier compare rule as if they had been chosen.
 """
 
 from contextlib import suppress
@@ -19,6 +20,7 @@ from pitbird.tasks_lib.runs.ledger import Event, Got
 
 UPGRADE_TABLES = "UPDATE runs SET stage_id = parent WHERE kind = 'proxy' AND stage_id IS NULL"
 SETTLED = ("list_priced", "overridden", "second_opinion", "config_tree", "config_objects", "config_bytes")
+EARLIER_DEFAULTS = {"worst_case_points": 15, "min_cases": 20, "smoke_losses": 2}
 
 
 def decode_plan(stored: Json) -> Plan:
@@ -27,6 +29,8 @@ def decode_plan(stored: Json) -> Plan:
         stored["parents_night"] = date.fromisoformat(stored["run_id"][:8])
     if stored["kind"] == "proxy" and not stored.get("stage_id"):
         stored |= {"stage_id": stored["parent"], "parent": None}
+    if stored["format"] < 4:
+        stored["compare"] = {key: v for key, v in stored["compare"].items() if EARLIER_DEFAULTS.get(key) != v}
     return msgspec.convert(stored, Plan, str_keys=True)
 
 

@@ -13,7 +13,7 @@ import msgspec
 
 from pitbird.tasks_lib.model import Attempt, Grade, Key, Reply
 from pitbird.tasks_lib.runs.formats import upgrade_event
-from pitbird.tasks_lib.runs.ledger import Event, Got, Graded, Ledger
+from pitbird.tasks_lib.runs.ledger import Event, Got, Graded, Ledger, Offered
 
 SPARE_BYTES = 8 << 20
 SYNC_SECONDS = 1.0
@@ -98,7 +98,11 @@ class Journal:
     def answer(self, key: Key) -> Attempt | None:
         """The attempt that brought a reply."""
         event = self._at(self.ledger.trials[key].reply_at)
-        return event.attempt if isinstance(event, Got) else None
+        return event.attempt if isinstance(event, Got | Offered) else None
+
+    def offer(self, key: Key) -> Offered | None:
+        event = self._at(self.ledger.trials[key].offer_at)
+        return event if isinstance(event, Offered) else None
 
     def reply(self, key: Key) -> Reply | None:
         attempt = self.answer(key)

@@ -29,7 +29,23 @@ class Graded(Record, frozen=True, tag="graded"):
     grade: Grade
 
 
-Event = Sent | Got | Graded
+class Offered(Record, frozen=True, tag="offered"):
+    """A reply that the run `source` bought, and that may stand in for a call. Its cost is that of the whole trial."""
+
+    key: Key
+    source: str
+    attempt: Attempt
+    passed: bool
+    at: float
+
+
+class Reused(Record, frozen=True, tag="reused"):
+    """The reply on offer is this trial's, to be graded like any other."""
+
+    key: Key
+
+
+Event = Sent | Got | Graded | Offered | Reused
 
 
 @dataclass(slots=True)
@@ -46,6 +62,7 @@ class Tally:
     fault: str | None = None
     unsettled: Reservation | None = None
     reply_at: int | None = None
+    offer_at: int | None = None
     grade_at: int | None = None
     outcome: Outcome | None = None
     reason: str = ""
@@ -73,12 +90,24 @@ class Tally:
     def finished(self) -> bool:
         return self.outcome not in (None, *UNGRADED)
 
+    @property
+    def begun(self) -> bool:
+        return bool(self.attempts) or self.reply_at is not None
+
+    @property
+    def reused(self) -> bool:
+        return self.reply_at is not None and self.reply_at == self.offer_at
+
 
 class Ledger:
     def __init__(self) -> None:
         self.trials: defaultdict[Key, Tally] = defaultdict(Tally)
         self.spent = Spending()
         self.adapted: defaultdict[str, dict[str, None]] = defaultdict(dict)
+
+    @property
+    def graded(self) -> int:
+        return sum(bool(tally.outcome) for tally in self.trials.values())
 
     def add(self, event: Event, offset: int) -> None:
         tally = self.trials[event.key]
@@ -91,6 +120,10 @@ class Ledger:
             tally.answered += 1
             if event.attempt.reply:
                 tally.reply_at = offset
+        elif isinstance(event, Offered):
+            tally.offer_at = offset
+        elif isinstance(event, Reused):
+            tally.reply_at = tally.offer_at
         else:
             tally.grade_at, tally.outcome, tally.reason = offset, event.grade.outcome, event.grade.reason
 

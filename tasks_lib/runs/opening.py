@@ -17,12 +17,12 @@ REFUSALS: dict[str, str] = {
 NEEDS_A_NEW_RUN = (Reason.UNKNOWN_MODEL, Reason.WRONG_URL, Reason.BAD_SETTING)
 
 
-async def open_arms(runner: Runner) -> PitbirdError | None:
-    """Get one reply from each arm. Returns the error of one that is not set up to run at all."""
+async def open_arms(runner: Runner, due: list[Key]) -> PitbirdError | None:
+    """Get one reply from each arm, to a trial of `due`. Returns the error of one that is not set up to run at all."""
     plan, lanes = runner.plan, runner.lanes
     errors: list[PitbirdError] = []
     for names in (plan.candidates, [name for name in lanes if name not in plan.candidates]):
-        await asyncio.gather(*(_open(runner, lanes[name]) for name in names))
+        await asyncio.gather(*(_open(runner, lanes[name], due) for name in names))
         dead = [lanes[name] for name in names if lanes[name].stopped and not runner.ledger.spent.has_run(name)]
         errors += filter(None, (_start_error(lane, plan.run_id) for lane in dead))
         pointless = len(dead) == len(names) or any(lane.arm.name == plan.baseline for lane in dead)
@@ -32,11 +32,11 @@ async def open_arms(runner: Runner) -> PitbirdError | None:
     return next(iter(errors), None)
 
 
-async def _open(runner: Runner, lane: Lane) -> None:
+async def _open(runner: Runner, lane: Lane, due: list[Key]) -> None:
     """Try one case, and another each time a call fails, until one is answered."""
     if lane.stopped or isinstance(lane.arm, RecordedArm):
         return
-    keys = _first_keys(runner, lane)
+    keys = _first_keys(runner, lane, due)
     trials: list[asyncio.Task[None]] = []
     while not (lane.stopped or lane.has_run or lane.replies):
         failure, lane.last_failure = lane.last_failure, None
@@ -51,14 +51,13 @@ async def _open(runner: Runner, lane: Lane) -> None:
         await lane.changed.wait()
 
 
-def _first_keys(runner: Runner, lane: Lane) -> list[Key]:
-    """The trials to open with, in the plan's order. Those that an earlier try at this run failed on go last."""
+def _first_keys(runner: Runner, lane: Lane, due: list[Key]) -> list[Key]:
+    """The trials to open with, in their order. Those that an earlier try at this run failed on go last."""
     trials = runner.ledger.trials
-    keys = (key for key in runner.plan.order(list(runner.cases)) if key.arm == lane.arm.name)
     waiting: list[Key] = []
     untried = 0
-    for key in keys:
-        if runner.due(key) and trials[key].reply_at is None:
+    for key in due:
+        if key.arm == lane.arm.name and trials[key].reply_at is None:
             waiting.append(key)
             if (untried := untried + (not trials[key].attempts)) == SILENT_TRIALS:
                 break

@@ -12,8 +12,11 @@ OF_AN_AGENT = (Reason.TURN_LIMIT, Reason.BUDGET_LIMIT, Reason.TOOL_DENIED, Reaso
 FROM_RUNNING_IT = (Reason.TESTS_FAILED, Reason.CHECK_FAILED, Reason.TAMPERED, *LIMITS, *OF_AN_AGENT)
 
 
-async def excuse_broken_cases(runner: Runner) -> None:
-    """Make failures errors where the reference fails too. The replies stay, for a resume to grade again."""
+async def excuse_broken_cases(runner: Runner, references: dict[str, Grade]) -> None:
+    """Make failures errors where the reference fails too. The replies stay, for a resume to grade again.
+
+    `references` keeps their grades, so that each is tried once.
+    """
     testable = {c.id: c for c in runner.cases.values() if isinstance(c, CodeCase) and c.reference and c.runs_code}
     failed: defaultdict[str, list[Key]] = defaultdict(list)
     for key, tally in runner.ledger.trials.items() if testable else ():
@@ -21,13 +24,15 @@ async def excuse_broken_cases(runner: Runner) -> None:
             testable.pop(key.case_id, None)
         elif tally.outcome in FAILED and tally.reason in FROM_RUNNING_IT:
             failed[key.case_id].append(key)
-    await asyncio.gather(*(_excuse(runner, case, failed[case.id]) for case in testable.values() if case.id in failed))
+    new = [case for case in testable.values() if case.id in failed and case.id not in references]
+    grades = await asyncio.gather(*(runner.grade(case, case.reference_reply) for case in new))
+    references.update(zip((case.id for case in new), grades, strict=True))
+    for case_id in testable.keys() & failed.keys():
+        if references[case_id].outcome != "pass":
+            _excuse(runner, references[case_id], failed[case_id])
 
 
-async def _excuse(runner: Runner, case: CodeCase, keys: list[Key]) -> None:
-    theirs = await runner.grade(case, case.reference_reply)
-    if theirs.outcome == "pass":
-        return
+def _excuse(runner: Runner, theirs: Grade, keys: list[Key]) -> None:
     detail = f"every arm fails this case, and so does its reference ({theirs.reason}): {theirs.detail}"
     for key in keys:
         ours = runner.journal.grade(key)

@@ -10,6 +10,7 @@ from pitbird.tasks_lib.grading.tools import action, describe
 from pitbird.tasks_lib.model.arm import AgentArm, Arm
 from pitbird.tasks_lib.model.case import Case, CommitCase, FixtureCase, PromptCase, RequestCase
 from pitbird.tasks_lib.model.plan import Plan
+from pitbird.tasks_lib.model.reasons import Reason
 from pitbird.tasks_lib.model.record import Json
 from pitbird.tasks_lib.model.trial import Attempt, Grade, Reply, Trial, credible
 from pitbird.tasks_lib.runs.folder import Run
@@ -33,7 +34,7 @@ def trial_row(
         case.id,
         repeat,
         grade.outcome,
-        case.counts(grade),
+        case.counts(grade) and not (grade.reason == Reason.STOPPED_EARLY and not tally.begun),
         tally.attempts,
         reason=grade.reason or None,
         detail=grade.detail or None,
@@ -67,7 +68,9 @@ def trial_rows(run: Run, journal: Journal) -> Iterator[Trial]:
     for key, tally in list(journal.ledger.trials.items()):
         if grade := journal.grade(key):
             case, answer = cases.get(key.case_id) or Case(key.case_id, ()), journal.answer(key) or Attempt()
-            yield trial_row(plan.run_id, plan.suite, arms[key.arm], case, key.repeat, tally, answer, grade)
+            row = trial_row(plan.run_id, plan.suite, arms[key.arm], case, key.repeat, tally, answer, grade)
+            offer = journal.offer(key) if tally.reused else None
+            yield replace(row, reused_from=offer.source, reused_cost_usd=credible(answer.cost)) if offer else row
 
 
 def arm_rows(plan: Plan, adapted: Mapping[str, Iterable[str]]) -> Iterator[Json]:
@@ -89,7 +92,7 @@ def case_rows(run: Run) -> Iterator[Json]:
             "version": case.version,
             "prompt": case.prompt,
             "reference": _reference(case),
-            "input_chars": sum(len(str(message.get("content") or "")) for message in case.messages),
+            "input_chars": case.input_chars,
             "tags": case.tags,
             "critical": case.critical and case.checked,
             "needs_review": case.needs_review,

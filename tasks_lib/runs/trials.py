@@ -6,7 +6,7 @@ from pitbird.tasks_lib.model.arm import AnyArm, RecordedArm
 from pitbird.tasks_lib.model.case import Case, RequestCase
 from pitbird.tasks_lib.model.errors import PitbirdError
 from pitbird.tasks_lib.model.reasons import Reason
-from pitbird.tasks_lib.model.trial import Attempt, Failure, Grade, Usage, unbilled
+from pitbird.tasks_lib.model.trial import Attempt, Failure, Grade, Key, Usage, unbilled
 from pitbird.tasks_lib.runs.engine import Runner, TrialRules
 from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.runs.journal import Journal
@@ -21,12 +21,17 @@ async def new_runner(run: Run, journal: Journal, rules: TrialRules, machine: Mac
     return Runner(run, journal, lanes, rules, machine)
 
 
-async def run_all(runner: Runner, fan_out: Callable[[Runner], Awaitable[None]]) -> PitbirdError | None:
-    """Open the arms, let `fan_out` run the trials, and finish. Returns the error of an arm that could not start."""
-    error = await open_arms(runner)
-    await fan_out(runner)
-    if not runner.interrupted:
-        await runner.rules.after_trials(runner)
+async def run_all(runner: Runner, fan_out: Callable[[Runner, list[Key]], Awaitable[None]]) -> PitbirdError | None:
+    """Open the arms, and let `fan_out` run each stage. Returns the error of an arm that could not start."""
+    error, opened = None, False
+    for stage in runner.rules.stages(runner):
+        if keys := list(filter(runner.due, stage)):
+            if not opened:
+                error, opened = await open_arms(runner, keys), True
+            await fan_out(runner, keys)
+        if runner.interrupted:
+            break
+        await runner.rules.after_stage(runner)
     return error
 
 

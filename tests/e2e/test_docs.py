@@ -29,15 +29,16 @@ class Step(NamedTuple):
 # `model` is the same on every arm. It fails the ticket "twice", and nothing else.
 TICKETS = {"pass": 2, "soft_fail": 2}
 STEPS = {
-    "README.md": [Step("demo"), Step("init"), Step("run", 0, {"pass": 6}), Step("serve")],
+    "README.md": [Step("demo"), Step("init"), Step("run", 0, {"pass": 2}), Step("serve")],
     "compare.md": [
         Step("run"),
-        Step("run", 0, TICKETS),
-        Step("show"),
-        Step("resume", 0, TICKETS),
-        Step("regrade", 0, TICKETS),
+        Step("run", 3, TICKETS),
+        Step("show", 3),
+        Step("resume", 3, TICKETS),
+        Step("regrade", 3, TICKETS),
         Step("forget"),
     ],
+    "cost.md": [Step("run"), Step("run", 3, TICKETS)],
     "mining.md": [Step("mine"), Step("run", 0, {"pass": 2}), Step("routes"), Step("review"), *[Step("routes")] * 2],
     # Five requests are too few to prove an endpoint. The primary is asked each of them twice.
     "rollout.md": [
@@ -124,7 +125,7 @@ def test_the_readme(follow, sql):
     assert sql("SELECT DISTINCT suite, pass_rate FROM scores") == [{"suite": "history", "pass_rate": 1}]
 
 
-@pytest.mark.parametrize("page", ["compare.md", "mining.md", "rollout.md", "prefect.md"])
+@pytest.mark.parametrize("page", ["compare.md", "cost.md", "mining.md", "rollout.md", "prefect.md"])
 def test_a_guide(follow, page):
     if page == "compare.md":
         write({"pitbird.toml": None})

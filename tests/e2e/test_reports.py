@@ -16,7 +16,7 @@ def ran(pitbird, endpoint):
 
 
 def test_the_terminal_shows_escapes_and_markup_as_text(ran, pitbird):
-    shown = pitbird("show", "--json", status=3)
+    shown = pitbird("show", "--json", status=1)
     for out in (ran.out, pitbird("sql", "FROM failures").out, shown.out, pitbird("routes").out):
         assert not set(out) & set("\x1b\x07\x9b")
     assert "[bold]id[/bold]" in ran.out

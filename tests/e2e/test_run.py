@@ -3,11 +3,14 @@
 import asyncio
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
 
 from pitbird import api
+from pitbird.flows import deployments
+from tests.comparing import bought, by_name
 from tests.endpoint import completion, echo, error, number
 from tests.helpers import arms, numbered_cases, write, write_cases
 
@@ -98,16 +101,44 @@ def test_cost_per_pass_includes_retries(pitbird, endpoint, sql):
     assert sql("SELECT cost_per_pass FROM scores")[0]["cost_per_pass"] == pytest.approx(0.03)
 
 
-def test_stop_early_rejects_saves_trials_and_is_not_undone_by_resume(pitbird, endpoint):
-    server = endpoint(lambda body: "no" if body["model"] == "b" and number(body) % 2 else echo(body))
-    ran = pitbird(
-        "run", numbered_cases(200), "--model", "a", "--model", "b", "--base-url", server.url, "--stop-early", status=1
-    )
-    assert "Stopped early" in ran.out
-    calls = len(server.bodies)
-    assert calls < 120
-    pitbird("resume", status=1)
-    assert len(server.bodies) == calls
+def test_a_new_model_stops_early_on_a_reused_baseline_and_shows_no_unneeded_trial_as_a_failure(pitbird, endpoint, sql):
+    server = endpoint(by_name)
+    write({"pitbird.toml": arms(server.url, "a-2") + f'[suites.s]\ncases = "{numbered_cases(200)}"\narms = ["a-2"]'})
+    pitbird("run", "s", status=3)
+    bought(server)
+    assert deployments.new_model("b", "s", return_state=True).name == "Promote"
+    assert bought(server) == {"a-2": 20, "b": 50}
+    shown = pitbird("resume").out
+    assert bought(server) == {}
+    for words in ("clear after 50 of its 200 trials", "50 of 50", "b: 150 trials not needed", "trials reused from"):
+        assert words in shown
+    assert not any(words in shown for words in ("stopped_early", "skipped", "pitbird resume"))
+    assert deployments.new_model("c", "s", stop_early=False, fresh=True, return_state=True).name == "Promote"
+    assert bought(server) == {"a-2": 200, "c": 200}
+
+
+def test_a_hold_says_what_would_decide_and_an_extension_does(pitbird, endpoint):
+    server = endpoint(by_name)
+    options = ("--model", "a-5", "--model", "b-6", "--base-url", server.url, "--price", "100/100")
+    held = pitbird("run", numbered_cases(40), *options, "--json", status=3).verdict
+    more, usd = held["evidence"]["cases_needed"], held["evidence"]["usd_needed"]
+    assert f"About {more} more cases, for ${usd:.2f}" in held["reasons"][-1]
+    numbered_cases(40 + more)
+    ran = pitbird("resume", "--extend")
+    assert f"Expected cost: ${usd:.2f}" in ran.err
+    assert sum(server.tokens) / 1e4 == pytest.approx(40 * 0.003 + usd)
+
+
+def test_a_model_that_costs_more_than_expected_is_flagged_and_the_advised_budget_finishes_it(pitbird, endpoint):
+    async def reasoning(body):
+        await asyncio.sleep(0.03)
+        return completion(echo(body), usage=(10, 2000))
+
+    options = ("--model", "m", "--base-url", endpoint(reasoning).url, "--price", "0/10", "--budget", 1)
+    before, _, after = pitbird("run", numbered_cases(100), *options, status=3).err.partition("costs more than")
+    assert "Expected cost: $0.01 (a guess" in before
+    assert ("unlikely to cover" in before, "unlikely to cover" in after) == (False, True)
+    pitbird(*re.search("To try the rest: pitbird (.*)", after)[1].split())
 
 
 def test_regrade_uses_todays_checks_and_makes_no_call(pitbird, endpoint, sql):
@@ -124,7 +155,7 @@ def test_regrade_uses_todays_checks_and_makes_no_call(pitbird, endpoint, sql):
     assert sql("SELECT planned FROM daily") == [{"planned": 4}]
 
 
-def test_no_run_is_answered_from_another_and_raw_replies_are_kept(pitbird, endpoint):
+def test_the_same_run_again_is_bought_again_and_raw_replies_are_kept(pitbird, endpoint):
     server = endpoint()
     for _ in range(2):
         run = pitbird("run", numbered_cases(3), "--model", "m", "--base-url", server.url, "--json").json["run_id"]

@@ -3,7 +3,8 @@
 import json
 import shutil
 
-from tests.helpers import ROOT, write
+from pitbird.tasks_lib.runs.lookup import find_run
+from tests.helpers import ROOT, write, write_cases
 
 
 def test_a_project_stored_in_format_2_opens_whole(pitbird, sql, project):
@@ -76,3 +77,27 @@ def test_a_project_stored_in_format_3_opens_whole(pitbird, sql, project):
         assert (resumed["scores"], resumed["verdicts"]) == (shown["scores"], shown["verdicts"])
     write({"results.csv": "2027-01-01,m,1.0,c1,4,0,0.01\n"})
     assert pitbird("import", "results.csv", "--suite", "canary", "--json").json["already_there"] == 1
+
+
+def test_a_project_stored_in_format_4_opens_whole(pitbird, sql, project):
+    shutil.copytree(ROOT / "tests/fixtures/format-4", project / ".pitbird")
+    shutil.move(".pitbird/pitbird.toml", project)
+    scores = sql("SELECT arm, planned, passed, unneeded, reused FROM scores ORDER BY run_id, arm")
+    assert [tuple(row.values()) for row in scores] == [
+        ("old", 52, 52, 0, 0),
+        ("new-1", 50, 0, 2, 0),
+        ("old", 50, 50, 2, 30),
+    ]
+    shown, resumed = (pitbird(command, "--json", status=1).json for command in ("show", "resume"))
+    assert (resumed["scores"], resumed["verdicts"]) == (shown["scores"], shown["verdicts"])
+    pitbird("check")
+
+
+def test_a_verdict_of_an_earlier_rule_stands_and_a_regrade_uses_todays(pitbird, project):
+    shutil.copytree(ROOT / "tests/fixtures/format-1", project / ".pitbird")
+    shutil.move(".pitbird/pitbird.toml", project)
+    given = pitbird("show", "--json", status=1).verdict
+    assert pitbird("resume", "--json", status=1).verdict == given
+    run = find_run(project / ".pitbird")
+    write_cases(({"id": c.id, "messages": c.messages, **c.checks} for c in run.cases.values()), run.plan.source)
+    assert "Under 30 cases" in pitbird("regrade", status=3).out

@@ -144,7 +144,7 @@ def test_a_secret_in_history_never_reaches_the_endpoint(pitbird, endpoint):
     assert "conf.py, line 1" in mined.out
     server = endpoint(lambda body: "no")
     assert tried("cases", server.url).outcomes == {("hard_fail", "no_diff")}
-    assert len(server.bodies) == 3
+    assert len(server.bodies) == 1
     assert SECRET not in mined.out + str(server.bodies)
     write({"pitbird.toml": '[secrets]\nallow = ["conf.py"]'})
     assert len(pitbird("mine", "repo", "--out", "allowed", "--json").json["kept"]) == 2

@@ -23,7 +23,7 @@ def test_a_written_case_hides_its_check_and_refuses_a_secret(endpoint):
         }
     )
     server = endpoint(fixing)
-    assert [row.outcome for row in tried("c", server.url).rows] == ["pass"] * 3
+    assert [row.outcome for row in tried("c", server.url).rows] == ["pass"]
     assert "grep" not in str(server.bodies)
     write({"c/one/fixture/.env": f"\nTOKEN={SECRET}\n"})
     with pytest.raises(PitbirdError, match=r"\.env, line 2"):

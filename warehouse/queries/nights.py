@@ -15,7 +15,7 @@ TALLIES = """
             count(*) FILTER (outcome NOT IN ('error', 'skipped')) AS graded,
             count(*) FILTER (outcome IN ('soft_fail', 'hard_fail')) AS failed, max(cli_version) AS cli_version,
             max(served_model) AS served_model, avg(input_tokens + output_tokens) FILTER (seconds IS NOT NULL) AS tokens
-        FROM trials WHERE suite = $suite AND checked GROUP BY ALL
+        FROM pitbird_trials WHERE suite = $suite AND checked AND is_own GROUP BY ALL
     ), by_arm AS (
         SELECT run_id, arm, list((case_id, version, graded, failed)) AS cases, sum(graded) / sum(planned) AS completion,
             mode(cli_version) AS cli_version, mode(served_model) AS served_model, avg(tokens) AS tokens
@@ -43,7 +43,7 @@ def failures_since(db: Connection, suite: str, arm: str, model: str, since: date
             diff, input_tokens, output_tokens, turns, kind
         FROM trials t JOIN cases USING (run_id, case_id) JOIN runs r USING (run_id)
         WHERE t.suite = $suite AND arm = $arm AND model = $model AND night >= $since::DATE
-            AND outcome IN ('soft_fail', 'hard_fail') AND kind <> 'regrade'
+            AND outcome IN ('soft_fail', 'hard_fail') AND kind <> 'regrade' AND reused_from IS NULL
         ORDER BY case_id IN (SELECT unnest($first)) DESC, night DESC, case_id, repeat LIMIT {MOST_FAILURES}"""
     return rows(db, query, suite=suite, arm=arm, model=model, since=since, first=first)
 

@@ -3,8 +3,9 @@
 import msgspec
 
 from pitbird.tasks_lib.model import Json, Plan
-from pitbird.tasks_lib.report.text import Table, percent
+from pitbird.tasks_lib.report.text import Table
 from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.system.figures import percent
 from pitbird.warehouse.history import Connection, rows
 
 GRID_TRIALS = 50_000
@@ -12,12 +13,13 @@ GRID_CHARS = 30_000_000  # shared out among the texts, so that a large run still
 
 GRID = """
     WITH tried AS (
-        SELECT case_id, count(*) FILTER (outcome NOT IN ('pass', 'unchecked')) > 0 AS troubled, list({{
-            arm: arm, repeat: repeat, outcome: outcome, reason: reason, detail: cut(detail), reply: cut(coalesce(
+        SELECT case_id, bool_or(needed AND outcome NOT IN ('pass', 'unchecked')) AS troubled, list({{
+            arm: arm, repeat: repeat, outcome: if(needed, outcome, 'not_needed'), reason: if(needed, reason, NULL),
+            detail: cut(detail), reply: cut(coalesce(
                 diff, list_aggregate([c.name || '(' || c.arguments || ')' FOR c IN tool_calls], 'string_agg',
                     chr(10)), answer))
         }} ORDER BY repeat) AS trials
-        FROM trials WHERE run_id = $run GROUP BY case_id
+        FROM pitbird_trials WHERE run_id = $run GROUP BY case_id
     )
     SELECT to_json({{case_id: case_id, prompt: cut(prompt), reference: cut(reference), tags: tags,
         trials: trials}}) AS item
@@ -64,7 +66,8 @@ def consistency(db: Connection, run: Run) -> Table | None:
     """How steady outcomes are across this run's repeats, and against the previous run of the same arm and model."""
     rates = """SELECT case_id, version, avg((outcome = 'pass')::INTEGER) AS rate
         FROM trials JOIN cases USING (run_id, case_id)
-        WHERE run_id = ${} AND arm = $arm AND outcome IN ('pass', 'soft_fail', 'hard_fail') GROUP BY ALL"""
+        WHERE run_id = ${} AND arm = $arm AND outcome IN ('pass', 'soft_fail', 'hard_fail') AND reused_from IS NULL
+        GROUP BY ALL"""
     counts = f"""SELECT count(*) AS cases, count(*) FILTER (now.rate IN (0, 1)) AS steady, count(old.rate) AS shared,
             count(*) FILTER (now.rate < old.rate) AS worse, count(*) FILTER (now.rate > old.rate) AS better
         FROM ({rates.format("run")}) now LEFT JOIN ({rates.format("previous")}) old USING (case_id, version)"""

@@ -1,13 +1,13 @@
 """What a job asks of its run's tables."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from pitbird.tasks_lib.model import Json
 from pitbird.tasks_lib.model.evidence import FaultResult
 from pitbird.tasks_lib.model.history import RunTally
-from pitbird.tasks_lib.rules.compare import Row
 from pitbird.tasks_lib.rules.gate import GateArms, RequestResult
+from pitbird.tasks_lib.rules.pairing import Row, Trials
 from pitbird.tasks_lib.rules.routes import CaseResult
 from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.system.sql_text import literal
@@ -25,13 +25,10 @@ class RunTables:
     def _rows(self, query: str, **values: object) -> list[Json]:
         return rows(self.db, query, run=self.run.id, **values)
 
-    def outcomes(self, arm: str) -> Iterable[Row]:
-        query = f"""SELECT case_id, outcome, coalesce(reason, '') FROM trials
-            WHERE run_id = {literal(self.run.id)} AND arm = {literal(arm)} AND checked ORDER BY 1"""
-        return map(Row._make, self.db.execute(query).fetchall())
-
-    def critical_cases(self) -> list[str]:
-        return [row["case_id"] for row in self._rows("SELECT case_id FROM cases WHERE run_id = $run AND critical")]
+    def trials(self, arm: str) -> Trials:
+        query = f"""SELECT case_id, repeat, outcome, coalesce(reason, ''), reply_cost_usd, seconds FROM pitbird_trials
+            WHERE run_id = {literal(self.run.id)} AND arm = {literal(arm)} AND checked"""
+        return Trials(arm, {row[:2]: Row._make(row[2:]) for row in self.db.execute(query).fetchall()})
 
     def has_untested_cases(self) -> bool:
         return bool(self._rows("FROM cases WHERE run_id = $run AND needs_review LIMIT 1"))
@@ -50,8 +47,9 @@ class RunTables:
         query = """SELECT arm, case_id, any_value(tags) AS tags, count(*) AS planned,
                 count(*) FILTER (outcome = 'pass') AS passed,
                 count(*) FILTER (outcome IN ('error', 'skipped')) AS ungraded,
-                CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END AS cost
-            FROM trials JOIN cases USING (run_id, case_id) WHERE run_id = $run AND checked GROUP BY arm, case_id"""
+                CASE WHEN count(reply_cost_usd) = count(*) THEN sum(reply_cost_usd) END AS cost
+            FROM pitbird_trials JOIN cases USING (run_id, case_id) WHERE run_id = $run AND checked
+            GROUP BY arm, case_id"""
         by_arm = defaultdict(list)
         for row in self._rows(query):
             by_arm[row.pop("arm")].append(CaseResult(**row))

@@ -13,6 +13,10 @@ SAME_MODEL = """
     SELECT list(DISTINCT arm ORDER BY arm) AS arms, served_model FROM trials
     WHERE run_id = $run AND served_model IS NOT NULL GROUP BY served_model HAVING count(DISTINCT model) > 1
 """
+REUSED = """
+    SELECT arm, reused_from AS run_id, count(*) AS trials, sum(reused_cost_usd) AS saved_usd FROM trials
+    WHERE run_id = $run AND reused_from IS NOT NULL GROUP BY ALL ORDER BY ALL
+"""
 FLIPS = """
     WITH rates AS (
         SELECT arm, case_id, avg((outcome = 'pass')::INTEGER) AS rate FROM trials
@@ -49,13 +53,15 @@ def summarize(db: Connection, run: Run) -> Json:
         FROM ({FLIPS}) GROUP BY arm ORDER BY arm"""
     reasons = """
         SELECT arm, outcome, reason, count(*) AS trials, count(DISTINCT case_id) AS cases, min(detail)
-            AS example FROM trials
-        WHERE run_id = $run AND outcome NOT IN ('pass', 'unchecked') GROUP BY ALL ORDER BY arm, trials DESC, reason"""
+            AS example FROM pitbird_trials
+        WHERE run_id = $run AND needed AND outcome NOT IN ('pass', 'unchecked')
+        GROUP BY ALL ORDER BY arm, trials DESC, reason"""
     scores = """
         SELECT s.* EXCLUDE (run_id, suite, kind, started_at), a.adapted
         FROM (FROM scores WHERE run_id = $run) s JOIN arms a USING (run_id, arm) ORDER BY a.position"""
     return header | {
         "notes": header["notes"] + [_same_model(**row) for row in rows(db, SAME_MODEL, **values)],
+        "reused": rows(db, REUSED, **values),
         "verdicts": [verdict | {"evidence": json.loads(verdict["evidence"])} for verdict in verdicts],
         "failures": rows(db, failures, **values),
         "flips": rows(db, flips, **values),

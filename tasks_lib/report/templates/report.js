@@ -15,7 +15,7 @@ const data = JSON.parse(byId("data").textContent);
 const PAGE = 50;
 const LOOKS = {
   pass: ["✔", "good"], soft_fail: ["✗", "bad"], hard_fail: ["⊘", "bad"],
-  error: ["!", "unsure"], skipped: ["–", ""], unchecked: ["·", ""],
+  error: ["!", "unsure"], skipped: ["–", ""], unchecked: ["·", ""], not_needed: ["○", ""],
 };
 const failed = (trial) => trial.outcome.endsWith("_fail");
 const graded = (trial) => failed(trial) || trial.outcome === "pass";

@@ -1,0 +1,111 @@
+"""Which trials a comparison buys, stage by stage, and which it turns out not to need."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, partial
+from itertools import chain, islice
+
+from pitbird.tasks_lib.jobs.reuse import Reuse
+from pitbird.tasks_lib.model import Case, Grade, Key, Plan, Reason
+from pitbird.tasks_lib.rules import early_stop
+from pitbird.tasks_lib.rules.comparison import CompareContext
+from pitbird.tasks_lib.rules.looks import PASSED_OVER, Design, begun, tried_by_all
+from pitbird.tasks_lib.rules.pairing import Row, Slot, Trials
+from pitbird.tasks_lib.runs.engine import Runner
+from pitbird.tasks_lib.runs.ledger import Graded
+
+UNNEEDED = Grade("skipped", Reason.STOPPED_EARLY, "the verdict was already clear")
+NO_PARTNER = Grade("skipped", Reason.NOT_STARTED, "no arm was left to compare it with")
+
+
+def context_of(plan: Plan, cases: Mapping[str, Case]) -> CompareContext:
+    return CompareContext(Design(list(cases.values()), plan.repeats, plan.first_size), plan.compare, plan.earlier_sizes)
+
+
+class CompareStages:
+    """Nothing is bought past a look until that look is taken, so a verdict rests on just what was paid for."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner, self.plan, self.tallies = runner, runner.plan, runner.ledger.trials
+        self.baseline, self.undecided = runner.plan.baseline or "", runner.plan.candidates
+        self.staged: set[Key] = set()
+
+    @cached_property
+    def context(self) -> CompareContext:
+        return context_of(self.plan, self.runner.cases)
+
+    @cached_property
+    def reuse(self) -> Reuse:
+        return Reuse(self.runner)
+
+    def __iter__(self) -> Iterator[list[Key]]:
+        if self.plan.kind == "regrade":
+            self.runner.done += sum(tally.outcome == "skipped" for tally in self.tallies.values())
+            yield [key for key in self._in_order() if self.tallies[key].outcome != "skipped"]  # a skip keeps its reason
+            return
+        looks = {name: self._looks_of(name) for name in self.undecided if self.plan.request.stop_early}
+        if check := self.reuse.to_check:
+            first = (key for key in self._in_order() if key.arm != self.baseline)
+            yield self._stage(chain(islice(first, len(check) * len(self.undecided)), check))
+            self.reuse.check()
+        if looks:
+            yield from self._early_looks(looks)
+        yield self._stage(self._in_order())
+        if self.baseline and any(tally.reason == Reason.BUDGET for tally in self.tallies.values()):
+            for name in list(self.undecided):
+                self._end_if_decided(name)
+
+    def _in_order(self) -> Iterator[Key]:
+        """Every trial: the critical cases first, and those that the suite gained last."""
+        critical, first, gained = list[str](), list[str](), list[str]()
+        first_size = self.plan.first_size or self.plan.case_count
+        for at, case in enumerate(self.runner.cases.values()):
+            (critical if case.critical else first if at < first_size else gained).append(case.id)
+        return chain.from_iterable(map(self.plan.order, (critical, first, gained)))
+
+    def _stage(self, keys: Iterable[Key]) -> list[Key]:
+        """The trials that no stage has had yet, less those that are settled without a call or a grade."""
+        new = [key for key in dict.fromkeys(keys) if key not in self.staged]
+        self.staged.update(new)
+        return self.reuse.apply(new)
+
+    def _looks_of(self, name: str) -> Iterator[list[Slot]]:
+        design = self.context.design
+        before = begun(design, tried_by_all(design.all, self._pair(name, as_stored=True)))
+        return early_stop.stages(self.context, partial(self._pair, name), len(before))
+
+    def _early_looks(self, looks: dict[str, Iterator[list[Slot]]]) -> Iterator[list[Key]]:
+        lanes = self.runner.lanes
+        unfinished = [key for key, tally in self.tallies.items() if tally.begun and not tally.finished]
+        while looks and not lanes[self.baseline].stopped:
+            wanted: dict[Slot, list[str]] = {}
+            for name in list(looks):
+                slots = None if lanes[name].stopped else next(looks[name], None)
+                for slot in slots or ():
+                    wanted.setdefault(slot, [self.baseline]).append(name)
+                if slots is None:
+                    del looks[name]
+                    if not lanes[name].stopped:
+                        self._end_if_decided(name)
+            yield self._stage(chain(unfinished, (Key(arm, *slot) for slot, arms in wanted.items() for arm in arms)))
+        if lanes[self.baseline].stopped or (self.undecided and all(lanes[name].stopped for name in self.undecided)):
+            self.runner.stop_all(NO_PARTNER)
+
+    def _pair(self, name: str, as_stored: bool = False) -> tuple[Trials, Trials]:
+        """A candidate's trials so far, and the baseline's. What an earlier try at this run skipped is yet to come."""
+        rows: dict[str, dict[Slot, Row]] = {name: {}, self.baseline: {}}
+        for key, tally in self.tallies.items():
+            if key.arm in rows and tally.outcome and (tally.outcome != "skipped" or as_stored or key in self.staged):
+                rows[key.arm][key.case_id, key.repeat] = Row(tally.outcome, tally.reason)
+        return Trials(name, rows[name]), Trials(self.baseline, rows[self.baseline])
+
+    def _end_if_decided(self, name: str) -> None:
+        if not early_stop.is_decided_early(*self._pair(name), self.context):
+            return
+        self.undecided.remove(name)
+        ended = {name} if self.undecided else {name, self.baseline}
+        for key in (key for key in self._in_order() if key.arm in ended):
+            tally = self.tallies[key]
+            if not tally.begun and tally.reason not in (*PASSED_OVER, UNNEEDED.reason):
+                self.runner.journal.write(Graded(key, UNNEEDED))
+            self.runner.done += key not in self.staged and not tally.finished
+            self.staged.add(key)

@@ -1,0 +1,142 @@
+"""The sentences of a comparison's verdict."""
+
+from collections.abc import Collection, Iterator
+
+from pitbird.tasks_lib.model import Reason
+from pitbird.tasks_lib.rules.comparison import Comparison
+from pitbird.tasks_lib.rules.looks import TRIED_IN_A_TAG, Look
+from pitbird.tasks_lib.rules.pairing import EPSILON, UNNEEDED, Differences
+from pitbird.tasks_lib.system.figures import counted, dollars, duration, percent
+
+SHOWN_NAMES = 5
+SLIM_CHANCE = 0.1
+LEFT_OUT_AS: dict[str, str] = {
+    Reason.BROKEN_CASE: "that every arm fails, as does the reference",
+    Reason.NOT_IN_RUN: "that the baseline's run did not answer",
+}
+
+
+def some(names: Collection[str]) -> str:
+    more = len(names) - SHOWN_NAMES
+    return ", ".join(sorted(names)[:SHOWN_NAMES]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _points(share: float) -> str:
+    number = f"{abs(share) * 100:.1f}".removesuffix(".0")
+    return f"{number} point{'s' * (number != '1')}"
+
+
+def _signed(share: float) -> str:
+    return f"{_points(share)} {'worse' if share < 0 else 'better'}"
+
+
+def _estimate(differences: Differences) -> str:
+    mean = differences.mean
+    size = f"{_points(mean)} {'below' if mean < 0 else 'above'}" if abs(mean) > EPSILON else "level with"
+    rates = f"{percent(differences.our_rate)} against {percent(abs(differences.our_rate - mean))}"
+    return f"It is {size} the baseline ({rates} of {counted(differences.count, 'case')})"
+
+
+def _confidence(found: Comparison) -> str:
+    return f"{100 * (1 - found.error_rate):.4g}% confidence"
+
+
+def _with_missing(found: Comparison) -> str:
+    missing = found.sample.ours.missing.total() + found.sample.theirs.missing.total()
+    return f" That counts {counted(missing, 'trial')} with no grade against it." if missing else ""
+
+
+def good_enough(found: Comparison) -> Iterator[str]:
+    cautious = found.sample.cautious
+    if found.smoke:
+        unseen = percent(round(1 - found.error_rate ** (1 / cautious.count), 2))
+        yield (
+            f"It passes every trial of {counted(cautious.count, 'case')}. This is a smoke test: it could still fail "
+            f"up to {unseen} of such cases, with {_confidence(found)}. Use {found.settings.min_cases} or more."
+        )
+        return
+    low = cautious.bounds(found.error_rate)[0]
+    bound = f"at {'most' if low < 0 else 'least'} {_signed(low)}" if abs(low) > 0.0005 else "no worse"
+    yield f"{_estimate(cautious)}, and {bound}, with {_confidence(found)}.{_with_missing(found)}"
+
+
+def surely_worse(found: Comparison) -> str:
+    seen = found.sample.seen
+    bound = f"at least {_signed(seen.bounds(found.error_rate)[1])}, with {_confidence(found)}"
+    return f"{_estimate(seen)}, and {bound}. The tolerance is {_points(found.limits.tolerance)}."
+
+
+def unsure(found: Comparison) -> Iterator[str]:
+    if (cautious := found.sample.cautious).count:
+        low, high = cautious.bounds(found.error_rate)
+        span = f"between {_signed(low)} and {_signed(high)}, with {_confidence(found)} in each bound"
+        yield f"{_estimate(cautious)}, and {span}.{_with_missing(found)}"
+
+
+def cost_and_latency(found: Comparison) -> Iterator[str]:
+    ours, theirs = found.look.sides
+    if ours.latency is None:
+        return
+    costs = [dollars(side.cost and 1000 * side.cost) for side in (ours, theirs)]
+    if ours.cost is None and theirs.cost is None:
+        cost = "Their costs are unknown."
+    else:
+        cost = f"The cost of 1,000 cases is {costs[0]} against {costs[1]}{_change(ours.cost, theirs.cost)}."
+    yield f"{cost} The median latency is {duration(ours.latency)} against {duration(theirs.latency)}."
+
+
+def _change(ours: float | None, theirs: float | None) -> str:
+    if not ours or not theirs or abs(ours / theirs - 1) < 0.005:
+        return ""
+    ratio = ours / theirs
+    return f" ({min(1 - ratio, 0.99):.0%} less)" if ratio < 1 else f" ({ratio - 1:,.0%} more)"
+
+
+def more_cases(found: Comparison) -> Iterator[str]:
+    (cases, usd, chance), (tolerance, worst_case) = found.needed, found.limits
+    if found.smoke:
+        aim = f"Under {found.settings.min_cases} cases this is a smoke test, which promotes only a faultless candidate."
+    else:
+        aim = f"Promotion needs it within {_points(tolerance / 2)}, and surely within {_points(worst_case)}."
+    if (chance or 0) < SLIM_CHANCE:
+        yield f"{aim} It is too near the tolerance of {_points(tolerance)} for more cases to decide."
+        return
+    cost = "at an unknown cost" if usd is None else f"for {dollars(usd)}"
+    yield (
+        f"{aim} About {cases:,} more cases, {cost}, would decide it with a chance of {chance:.0%}. "
+        "Add them, and `pitbird resume --extend`."
+    )
+
+
+def unseen(found: Comparison) -> str:
+    cases, design = {case for case, _ in found.unseen}, found.design
+    if gained := cases.intersection(case for case, _ in design.gained):
+        return f"Promotion needs all of the suite's new cases, and {len(gained):,} of them are untried."
+    tags = [tag for tag, members in design.tags.items() if not cases.isdisjoint(members[:TRIED_IN_A_TAG])]
+    return f"Promotion needs evidence on each kind of work, and too few cases were tried of: {some(tags)}."
+
+
+def _progress(found: Comparison) -> str:
+    planned = len(found.design.all)
+    return f"{planned - len(found.look.untried):,} of its {planned:,} trials"
+
+
+def cut_short(found: Comparison) -> Iterator[str]:
+    if not found.early:
+        return
+    look, (cases, usd, _) = found.look, found.needed
+    spent = any(arm.rows.get(slot, UNNEEDED).reason == Reason.BUDGET for arm in look.arms for slot in look.untried)
+    cost = "have an unknown cost" if usd is None else f"would cost about {dollars(usd)}"
+    rest = f"The rest, on {counted(cases, 'case')}, {cost}."
+    yield f"{'The budget ran out' if spent else 'It was stopped'} after {_progress(found)}. {rest}"
+
+
+def stopped(found: Comparison) -> Iterator[str]:
+    if found.early:
+        yield f"That was clear after {_progress(found)}, and the rest were not bought."
+
+
+def left_out(look: Look) -> Iterator[str]:
+    for reason, kind in LEFT_OUT_AS.items():
+        if cases := {case for (case, _), why in look.left_out.items() if why == reason}:
+            yield f"Left out {counted(len(cases), 'case')} {kind}: {some(cases)}."

@@ -1,0 +1,108 @@
+"""The order of a comparison's trials, and the looks that it takes at them before the last is tried."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice, takewhile
+from math import ceil
+from typing import NamedTuple
+
+from pitbird.tasks_lib.model import Case, Reason
+from pitbird.tasks_lib.rules.pairing import UNNEEDED, Row, Side, Slot, Trials
+
+FIRST_LOOK, GROWTH = 50, 1.5
+FEWEST_IN_A_TAG = 5  # a sign test on fewer cases cannot reach 5%
+TRIED_IN_A_TAG = 20  # before an early promotion
+LEFT_OUT = (Reason.BROKEN_CASE, Reason.NOT_IN_RUN)  # no evidence either way
+PASSED_OVER = (Reason.OVER_BUDGET, Reason.NOT_IN_RUN)  # skipped on its own, while the arm went on
+
+
+class Design:
+    """The checked trials that each arm is to try. `cases` are shuffled, and those after `first_size` were gained."""
+
+    def __init__(self, cases: Sequence[Case], repeats: int = 1, first_size: int | None = None) -> None:
+        self.repeats, self._cases = repeats, [case for case in cases if case.checked]
+        first_size = first_size or len(cases)
+        self.shuffled, self.gained = self._slots(cases[:first_size]), self._slots(cases[first_size:])
+        self.critical = self._slots([case for case in cases if case.critical])
+
+    def _slots(self, cases: Sequence[Case]) -> list[Slot]:
+        ids = [case.id for case in cases if case.checked]
+        return [(case_id, repeat) for repeat in range(1, self.repeats + 1) for case_id in ids]
+
+    @cached_property
+    def all(self) -> list[Slot]:
+        return self.shuffled + self.gained
+
+    @cached_property
+    def tags(self) -> dict[str, list[str]]:
+        """The cases of each tag that has enough of them to test."""
+        found = defaultdict(list)
+        for case in self._cases:
+            for tag in dict.fromkeys(case.tags):
+                found[tag].append(case.id)
+        return {tag: cases for tag, cases in found.items() if len(cases) >= FEWEST_IN_A_TAG}
+
+    @cached_property
+    def required(self) -> list[Slot]:
+        """What an early promotion must have tried, so that a rare kind of work is not promoted unseen."""
+        of_each_tag = [(case_id, 1) for cases in self.tags.values() for case_id in islice(cases, TRIED_IN_A_TAG)]
+        return list(dict.fromkeys([*self.critical, *self.gained, *of_each_tag]))
+
+    def look_sizes(self, begun: int) -> Iterator[int]:
+        """How many of the shuffled trials each early look sees. A resume looks again at the `begun` that it has."""
+        size = float(FIRST_LOOK)
+        if begun:
+            yield begun
+        while size < len(self.shuffled):
+            if ceil(size) > begun:
+                yield ceil(size)
+            size *= GROWTH
+
+
+class Look(NamedTuple):
+    """The trials that a verdict rests on."""
+
+    arms: list[Trials]  # the candidate, and then any baseline
+    sides: list[Side]  # their counts over `tried`
+    sample: list[Slot]  # a fair sample of the suite, for the difference
+    tried: list[Slot]  # those, and any that went ahead of their turn
+    left_out: dict[Slot, str]  # with the reason
+    untried: list[Slot]  # empty at the last look, where a trial with no reply is missing instead
+
+
+def is_tried(row: Row) -> bool:
+    return row.outcome != "skipped" or row.reason in PASSED_OVER
+
+
+def tried_by_all(slots: Iterable[Slot], arms: Iterable[Trials]) -> set[Slot]:
+    found = set(slots)
+    for arm in arms:
+        found &= {slot for slot, row in arm.rows.items() if is_tried(row)}
+    return found
+
+
+def begun(design: Design, tried: set[Slot]) -> list[Slot]:
+    """The shuffled trials up to the first that was not tried."""
+    return list(takewhile(tried.__contains__, design.shuffled))
+
+
+def look_at(design: Design, ours: Trials, theirs: Trials | None) -> Look:
+    """An early look if the candidate was stopped or the budget ran out, and else the last.
+
+    An arm that went down is no reason for an early look: its trials are missing, which counts against promotion.
+    """
+    arms = [ours, theirs] if theirs else [ours]
+    left_out = {slot: row.reason for arm in arms for slot, row in arm.rows.items() if row.reason in LEFT_OUT}
+    tried = tried_by_all(design.all, arms)
+    untried = [slot for slot in design.all if slot not in tried]
+    stopped = any(ours.rows.get(slot, UNNEEDED).reason == Reason.STOPPED_EARLY for slot in untried)
+    skips = (row for arm in arms for slot in untried if not is_tried(row := arm.rows.get(slot, UNNEEDED)))
+    if theirs and untried and (stopped or all(row.reason == Reason.BUDGET for row in skips)):
+        sample = begun(design, tried) + [slot for slot in design.gained if slot in tried]
+        sample = [slot for slot in sample if slot not in left_out]
+        counted = [slot for slot in design.all if slot in tried and slot not in left_out]
+    else:
+        sample = counted = [slot for slot in design.all if slot not in left_out]
+        untried = []
+    return Look(arms, [Side(arm, counted) for arm in arms], sample, counted, left_out, untried)
