@@ -28,6 +28,7 @@ lint: .venv/ready
 	$(RUN)/mypy
 	$(RUN)/lint-imports
 
+# RESULTS names a folder of real models' per-case results, for the compare rule.
 simulate: .venv/ready
 	$(RUN)/python -m benchmarks.simulate_compare
 	$(RUN)/python -m benchmarks.simulate_drift

@@ -1,19 +1,9 @@
 """Whole runs on an instant endpoint, 64 at a time, against promptfoo and Inspect."""
 
-import json
 import os
 
-from benchmarks.measure import PITBIRD, TOOLS, endpoint, folder, measure, median_of, sql, write_cases
-
-INSPECT_TASK = """
-from inspect_ai import Task, task
-from inspect_ai.dataset import FieldSpec, json_dataset
-from inspect_ai.scorer import exact
-
-@task
-def bench():
-    return Task(json_dataset("cases.jsonl", FieldSpec(input="prompt", target="expected")), scorer=exact())
-"""
+from benchmarks import peers
+from benchmarks.measure import PITBIRD, endpoint, folder, measure, median_of, sql, write_cases
 
 
 def pitbird(url, count, times, env=None):
@@ -27,44 +17,14 @@ def pitbird(url, count, times, env=None):
 
 def promptfoo(url, count, times):
     with folder() as here:
-        tests = [{"vars": {"text": f"Say ok {n}"}, "assert": [{"type": "equals", "value": "ok"}]} for n in range(count)]
-        provider = {"id": "openai:chat:m", "config": {"apiBaseUrl": url, "apiKey": "none"}}
-        (here / "config.json").write_text(
-            json.dumps({"prompts": ["{{text}}"], "providers": [provider], "tests": tests})
-        )
-        programs = TOOLS / "promptfoo/node_modules/.bin"
-        env = os.environ | {"PATH": f"{programs}:{os.environ['PATH']}", "PROMPTFOO_CONFIG_DIR": str(here)}
-        env |= {"PROMPTFOO_DISABLE_TELEMETRY": "1", "PROMPTFOO_DISABLE_UPDATE": "1"}
-        command = (
-            programs / "promptfoo",
-            "eval",
-            "-c",
-            "config.json",
-            "-j",
-            64,
-            "--no-cache",
-            "--no-table",
-            "--no-progress-bar",
-        )
-        return median_of(times, *command, cwd=here, env=env, memory=True)
+        command, env = peers.promptfoo(here, url, count, ["m"])
+        return median_of(times, *command, "--no-cache", cwd=here, env=env, memory=True)
 
 
 def inspect(url, count, times):
     with folder() as here:
         write_cases(here / "cases.jsonl", count)
-        (here / "bench.py").write_text(INSPECT_TASK)
-        env = os.environ | {"LOCAL_BASE_URL": url, "LOCAL_API_KEY": "none", "XDG_DATA_HOME": str(here)}
-        command = (
-            TOOLS / "peers/bin/inspect",
-            "eval",
-            "bench.py",
-            "--model",
-            "openai-api/local/m",
-            "--max-connections",
-            64,
-            "--display",
-            "plain",
-        )
+        command, env = peers.inspect(here, url, ["m"])
         measured = median_of(times, *command, cwd=here, env=env) if times else measure(*command, cwd=here, env=env)
         assert "1.000" in measured.out, measured.out
     return measured
