@@ -1,18 +1,21 @@
-"""Simulated models on loopback. They are scripts that know the answers; `sim-cheap` gets some wrong on purpose."""
+"""Simulated models on loopback. They are scripts that know the answers, and get some wrong on purpose."""
 
 import difflib
 import json
+import random
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from pitbird.demo.work import BUGS, TICKETS
+from pitbird.demo.work import ASK, BUGS, TICKETS
 from pitbird.tasks_lib.arms.wire.chat import as_completion
 from pitbird.tasks_lib.model import Reply, ToolCall
 
 SECONDS = {"sim-current": 0.03, "sim-sound": 0.015, "sim-cheap": 0.005}
+HARD = 0.08  # of the tickets, which every model gets wrong
+SLIPS = {"sim-current": 0.04, "sim-sound": 0.04, "sim-cheap": 0.3}
 
 
 def answer(model: str, prompt: str) -> Reply:
@@ -20,8 +23,9 @@ def answer(model: str, prompt: str) -> Reply:
     if prompt.startswith("Refund order"):
         call = ToolCall("refund", json.dumps({"order": int(prompt.split()[-1])}))
         return Reply(tool_calls=(call,), served_model=model)
-    if label := next((label for text, label in TICKETS.items() if text in prompt), None):
-        return Reply("bug" if flawed and label == "billing" else label, served_model=model)
+    if label := TICKETS.get(prompt.removeprefix(ASK)):
+        is_hard, slips = random.Random(prompt).random() < HARD, random.Random(model + prompt).random() < SLIPS[model]
+        return Reply("other" if is_hard or slips else label, served_model=model)
     at, bug = next((at, bug) for at, bug in enumerate(BUGS) if bug.message in prompt)
     before = prompt.split("```")[1].lstrip("\n")
     after = before.replace(bug.source(bug.wrong), bug.source("None" if flawed and at % 4 == 1 else bug.right))

@@ -44,9 +44,8 @@ arms = ["sim-current", "sim-sound", "sim-cheap"]
 
 [suites.history]
 cases = "cases"
-mine = {{ repo = "shop", count = 20{test} }}
+mine = {{ repo = "shop", count = 30{test} }}
 arms = ["sim-current", "sim-sound", "sim-cheap"]
-repeats = 1
 
 # Looser than the default of 0.1%, which takes 3,637 requests to prove.
 [gate]
@@ -62,8 +61,10 @@ def run_demo(folder: Path, console: Console) -> None:
     line(console, "The pipeline is real. The models are simulated, and so is all their work.", "bold")
     with simulated_models() as url:
         config = _set_up(folder, url)
-        scene("1. Can a cheaper model sort our tickets?")
-        _print_verdicts(console, launch.start(Request("tickets"), config))
+        scene("1. Can a cheaper model sort our 600 tickets? Today's is run once, and then reused")
+        launch.start(Request("tickets", ("sim-current",), concurrency=32), config)
+        tickets = launch.start(Request("tickets", stop_early=True), config)
+        _print_verdicts(console, tickets)
         scene("2. Would a client survive its faults? 500 requests, replayed")
         for client in ("blind", "guarded"):
             traffic, arms = str(config.root / "traffic.jsonl"), ("sim-current", "sim-sound")
@@ -71,12 +72,12 @@ def run_demo(folder: Path, console: Console) -> None:
             _print_verdicts(console, launch.start(request, config), tables=client == "blind")
         scene("3. Has our coding agent got worse? 23 nights, imported")
         _drift(console, config)
-        scene("4. Can a cheaper model fix our bugs? 20 commits, mined")
+        scene("4. Can a cheaper model fix our bugs? 30 commits, mined")
         run = launch.start(Request("history"), config)
     terminal.print_run(console, _report(run))
     _print_worst_diff(console, run)
-    report = os.path.relpath(write_report(run, config.root / "report.html"))
-    line(console, f"\nThe report: {report}", "bold")
+    reports = write_report(run, config.root / "report.html"), write_report(tickets, config.root / "tickets.html")
+    line(console, f"\nThe reports: {' and '.join(map(os.path.relpath, reports))}", "bold")
     line(console, f"Look around: cd {shlex.quote(str(folder))} && pitbird routes")
     line(console, "Next, in your own repository:")
     line(console, "pitbird init --model CURRENT --model CANDIDATE --base-url URL", "bold", indent=2)

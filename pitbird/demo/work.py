@@ -47,18 +47,30 @@ text | domain(email) | email.split("@")[0] | email.split("@")[-1] | domain("a@b"
 text | is_blank(line) | line == "" | not line.strip() | is_blank(" ") | Fix spaces not counting as blank
 text | stem(name) | name.strip(".txt") | name.removesuffix(".txt") | stem("text.txt") == "text" | Fix stem eating letters
 text | initials(name) | name[0] | "".join(w[0] for w in name.split()) | initials("a b") == "ab" | Fix initials of two names
-text | same(a, b) | a == b | a.casefold() == b.casefold() | same("A", "a") | Fix comparison depending on case""".splitlines()
+text | same(a, b) | a == b | a.casefold() == b.casefold() | same("A", "a") | Fix comparison depending on case
+stock | in_stock(count) | count >= 0 | count > 0 | not in_stock(0) | Fix empty shelves showing as in stock
+stock | boxes(items) | items // 6 | (items + 5) // 6 | boxes(7) == 2 | Fix loose items getting no box
+stock | missing(wanted, held) | held - wanted | wanted - held | missing({1}, {2}) == {1} | Fix missing listing the extras
+stock | newest(dates) | sorted(dates)[0] | sorted(dates)[-1] | newest([1, 2]) == 2 | Fix newest returning the oldest
+stock | level(levels, sku) | levels[sku] | levels.get(sku, 0) | level({}, 1) == 0 | Fix crash on an unknown product
+stock | kilos(grams) | grams // 1000 | grams / 1000 | kilos(500) == 0.5 | Fix light parcels weighing nothing
+stock | top(sales) | sorted(sales)[:2] | sorted(sales)[::-1][:2] | top([1, 2, 3]) == [3, 2] | Fix top showing the worst sellers
+stock | label(number) | str(number) | str(number).zfill(4) | label(7) == "0007" | Fix labels losing their zeros
+stock | all_sent(flags) | any(flags) | all(flags) | not all_sent([1, 0]) | Fix part shipments counting as sent
+stock | bins(count) | list(range(count)) | list(range(1, count + 1)) | bins(1) == [1] | Fix bins numbered from zero""".splitlines()
 ]
 TICKETS = {
-    f"{trouble} {where}.": label
+    f"{trouble} {where}. (Customer {customer})": label
     for label, troubles in {
         "billing": ("I was charged twice", "My invoice is wrong"),
         "bug": ("The export crashes", "Search shows a blank page"),
         "feature": ("Please add dark mode", "I would like saved filters"),
     }.items()
     for trouble in troubles
-    for where in ("on the web", "on my phone", "for our team", "in the new plan", "since the trial")
+    for where in ("on the web", "on my phone", "for our team", "in the new plan", "in our trial")
+    for customer in range(1, 21)
 }
+ASK = "One word: billing, bug or feature? "
 ORDER = {"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]}
 REFUND_TOOL = {"type": "function", "function": {"name": "refund", "parameters": ORDER}}
 
@@ -81,8 +93,7 @@ def write_repository(folder: Path) -> None:
 
 
 def write_tickets(path: Path) -> None:
-    ask = "One word: billing, bug or feature?"
-    cases = ({"id": f"ticket-{n}", "prompt": f"{ask} {t}", "expected": TICKETS[t]} for n, t in enumerate(TICKETS, 1))
+    cases = ({"id": f"ticket-{n}", "prompt": ASK + t, "expected": TICKETS[t]} for n, t in enumerate(TICKETS, 1))
     path.write_text("".join(json.dumps(case) + "\n" for case in cases))
 
 
@@ -96,7 +107,7 @@ def write_nights(path: Path, seed: int) -> None:
     dice, today, lines = random.Random(seed), datetime.now(UTC).date(), []
     for night in range(23):
         version = "sim-cli 2.2.0" if night >= 20 else "sim-cli 2.1.0"
-        for at, bug in enumerate(BUGS):
+        for at, bug in enumerate(BUGS[:20]):
             chance = 0.05 if night >= 20 and bug.name == "refund" else 0.99 if at < 14 else 0.8
             day = f"{today - timedelta(22 - night)},sim-agent,{version}"
             lines += [f"{day},fix-{bug.name},{trial},{int(dice.random() < chance)},0.04" for trial in (1, 2, 3)]
