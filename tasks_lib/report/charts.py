@@ -26,13 +26,11 @@ def _rate_axis(rates: Sequence[float]) -> tuple[Callable[[float], float], list[J
 
 
 def difference(interval: Interval) -> Json:
-    limits = {"tolerance": interval.tolerance, "worst case": interval.worst_case}
-    reach = max(int(abs(end or 0) * 10 + 1) / 10 for end in (interval.low, interval.high, *limits.values()))
+    reach = max(int(abs(end) * 10 + 1) / 10 for end in (interval.low, interval.high, interval.limit))
     x = scale(-reach, reach, 20, RIGHT)
     ticks = [{"at": x(reach * n / 2), "label": f"{reach * n * 50:+.0f}" if n else "0"} for n in range(-2, 3)]
     ends = {"low": x(interval.low), "centre": x(interval.centre), "high": x(interval.high)}
-    lines = [{"at": x(-limit), "label": label} for label, limit in limits.items() if limit is not None]
-    return ends | {"limits": lines, "zero": x(0), "ticks": ticks}
+    return ends | {"limit": x(-interval.limit), "zero": x(0), "ticks": ticks}
 
 
 def cost_against_rate(scores: Sequence[Json]) -> Json | None:

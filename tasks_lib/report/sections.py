@@ -19,13 +19,13 @@ SHOWN_FLIPS = 4
 
 
 class Interval(NamedTuple):
-    """The difference in pass rate from the baseline."""
+    """The difference in pass rate from the baseline, and the loss that it is judged against."""
 
     low: float
     centre: float
     high: float
-    tolerance: float
-    worst_case: float | None  # where the lower bound was held to a limit of its own
+    limit: float
+    limit_name: str
 
 
 class VerdictSection(NamedTuple):
@@ -74,8 +74,10 @@ def verdict_section(verdict: Verdict, baseline: str | None = None) -> VerdictSec
     section = VerdictSection(verdict.arm, verdict.result, *STYLES[verdict.result], heading, verdict.reasons)
     match verdict.evidence:
         case CompareEvidence(smoke_test=False, low=float(low), difference=float(centre), high=float(high)) as evidence:
-            worst_case = None if evidence.worst_case == evidence.margin else evidence.worst_case
-            return section._replace(interval=Interval(low, centre, high, evidence.margin or 0, worst_case))
+            limit = evidence.margin or 0, "tolerance"
+            if evidence.worst_case not in (None, evidence.margin) and verdict.result != "reject":
+                limit = evidence.worst_case or 0, "worst case allowed"
+            return section._replace(interval=Interval(low, centre, high, *limit))
         case GateEvidence() as evidence:
             return section._replace(
                 heading=f"{heading}, with a {evidence.client} client" if evidence.client and baseline else heading,
