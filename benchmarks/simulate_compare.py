@@ -60,7 +60,7 @@ def stopped(ours, theirs):
     """The verdict of a run with --stop-early, and the cases that it tried."""
     known, rule = (ours, theirs), context(len(ours.rows))
     so_far = Trials("new", {}), Trials("old", {})
-    for slots in early_stop.stages(rule, lambda: so_far):
+    for slots in early_stop.stages(rule, lambda: so_far, rule.design.look_sizes):
         for tried, arm in zip(so_far, known, strict=True):
             tried.rows.update((slot, arm.rows[slot]) for slot in slots)
     final = so_far if early_stop.is_decided_early(*so_far, rule) else known

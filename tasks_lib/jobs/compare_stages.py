@@ -8,7 +8,7 @@ from pitbird.tasks_lib.jobs.reuse import Reuse
 from pitbird.tasks_lib.model import Case, Grade, Key, Plan, Reason
 from pitbird.tasks_lib.rules import early_stop
 from pitbird.tasks_lib.rules.comparison import CompareContext
-from pitbird.tasks_lib.rules.looks import PASSED_OVER, Design, begun, tried_by_all
+from pitbird.tasks_lib.rules.looks import PASSED_OVER, Design
 from pitbird.tasks_lib.rules.pairing import Row, Slot, Trials
 from pitbird.tasks_lib.runs.engine import Runner
 from pitbird.tasks_lib.runs.ledger import Graded
@@ -69,9 +69,8 @@ class CompareStages:
         return self.reuse.apply(new)
 
     def _looks_of(self, name: str) -> Iterator[list[Slot]]:
-        design = self.context.design
-        before = begun(design, tried_by_all(design.all, self._pair(name, as_stored=True)))
-        return early_stop.stages(self.context, partial(self._pair, name), len(before))
+        sizes = early_stop.looks_left(self.context.design, *self._pair(name, as_stored=True))
+        return early_stop.stages(self.context, partial(self._pair, name), sizes)
 
     def _early_looks(self, looks: dict[str, Iterator[list[Slot]]]) -> Iterator[list[Key]]:
         lanes = self.runner.lanes

@@ -1,29 +1,38 @@
 """Stopping a comparison as soon as it is decided, in either direction."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from pitbird.tasks_lib.model import Reason
 from pitbird.tasks_lib.rules.compare import compare
 from pitbird.tasks_lib.rules.comparison import CompareContext, Comparison
-from pitbird.tasks_lib.rules.looks import look_at
+from pitbird.tasks_lib.rules.looks import Design, begun, look_at, tried_by_all
 from pitbird.tasks_lib.rules.pairing import Slot, Trials
 
 
 def stages(
-    context: CompareContext, so_far: Callable[[], tuple[Trials, Trials]], begun: int = 0
+    context: CompareContext, so_far: Callable[[], tuple[Trials, Trials]], sizes: Iterable[int]
 ) -> Iterator[list[Slot]]:
     """Yield what each early look needs. The caller tries that on both arms, so that `so_far` has it, before it goes on.
 
     It ends when a look decides, or when only the last one is left.
     """
     design = context.design
-    for size in design.look_sizes(begun):
+    for size in sizes:
         yield [*design.critical, *design.gained, *design.shuffled[:size]]
         found = Comparison(look_at(design, *so_far()), context)
         if found.is_good_enough and found.unseen:
             yield found.unseen
         if is_decided_early(*so_far(), context):
             return
+
+
+def looks_left(design: Design, ours: Trials, theirs: Trials) -> list[int]:
+    """The sizes of the looks that are yet to be taken. A candidate that was stopped is first looked at as it is."""
+    size = len(begun(design, tried_by_all(design.shuffled, (ours, theirs))))
+    if any(row.reason == Reason.STOPPED_EARLY for row in ours.rows.values()):
+        return [size, *(later for later in design.look_sizes if later > size)]
+    return [later for later in design.look_sizes if later >= size]
 
 
 def is_decided_early(ours: Trials, theirs: Trials, context: CompareContext) -> bool:

@@ -1,9 +1,9 @@
 """The order of a comparison's trials, and the looks that it takes at them before the last is tried."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import islice, takewhile
+from itertools import count, islice, takewhile
 from math import ceil
 from typing import NamedTuple
 
@@ -49,15 +49,11 @@ class Design:
         of_each_tag = [(case_id, 1) for cases in self.tags.values() for case_id in islice(cases, TRIED_IN_A_TAG)]
         return list(dict.fromkeys([*self.critical, *self.gained, *of_each_tag]))
 
-    def look_sizes(self, begun: int) -> Iterator[int]:
-        """How many of the shuffled trials each early look sees. A resume looks again at the `begun` that it has."""
-        size = float(FIRST_LOOK)
-        if begun:
-            yield begun
-        while size < len(self.shuffled):
-            if ceil(size) > begun:
-                yield ceil(size)
-            size *= GROWTH
+    @property
+    def look_sizes(self) -> list[int]:
+        """How many of the shuffled trials each early look sees."""
+        sizes = (ceil(FIRST_LOOK * GROWTH**look) for look in count())
+        return list(takewhile(lambda size: size < len(self.shuffled), sizes))
 
 
 class Look(NamedTuple):

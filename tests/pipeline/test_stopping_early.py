@@ -1,5 +1,7 @@
 """Comparisons that end before their last trial, because they are decided or their budget is spent, or that grow."""
 
+import os
+import random
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,7 @@ from pitbird.tasks_lib.jobs.resuming import reopen
 from pitbird.tasks_lib.model import FailedExpectationsError, PitbirdError
 from tests.comparing import bought, by_name, compared, judged, query, reloaded
 from tests.endpoint import error, number
-from tests.engine import carry_on, tried
+from tests.engine import carry_on, planned, tried
 from tests.helpers import numbered_cases, write_cases
 
 SCORES = "SELECT planned, unneeded, skipped, completion_rate FROM scores WHERE run_id = $run ORDER BY arm"
@@ -149,3 +151,25 @@ def test_an_extension_that_broke_off_goes_on(endpoint):
     assert judged(run.resume()).verdict.evidence.cases == 40
     assert judged(run.resume(extend=True)).verdict.evidence.cases == 60
     assert bought(server) == {"a": 60, "b": 60}
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "6"))))
+def test_a_run_that_is_killed_anywhere_resumes_to_the_same_verdicts_and_buys_no_reply_twice(endpoint, seed):
+    dice, server = random.Random(seed), endpoint(by_name)
+    tags, size = dice.choice([1, 2, 9]), dice.randint(25, 200)
+    rows = [case(n, tags=[f"t{n % tags}"], critical=n % 60 == 1) for n in range(size)]
+    write_cases([*rows, {"prompt": "Say 999"}])
+    baseline, *candidates = (f"{name}-{dice.choice([2, 3, 5, 7, 1000])}" for name in "abc"[: dice.randint(2, 3)])
+    options = {"stop_early": dice.random() < 0.8, "repeats": dice.choice([1, 1, 2])}
+    if dice.random() < 0.6:
+        compared(server, baseline, repeats=dice.choice([1, 2]))
+    whole = tried("cases.jsonl", server.url, (baseline, *candidates), **options)
+    killed = planned("cases.jsonl", server.url, (baseline, *candidates), **options)
+    events = (whole.run.folder / "journal.jsonl").read_bytes().splitlines(True)
+    offers = sum(b'"offered"' in event for event in events)
+    kept = events[: dice.randint(offers, len(events))]
+    (killed.folder / "journal.jsonl").write_bytes(b"".join(kept))
+    bought(server)
+    resumed = carry_on(killed)
+    assert sum(bought(server).values()) == sum(b'"type":"got"' in event for event in events[len(kept) :])
+    assert [(v.result, v.reasons[0]) for v in resumed.store()] == [(v.result, v.reasons[0]) for v in whole.store()]

@@ -183,7 +183,7 @@ def stopped(ours, theirs, **options):
     """The verdict with --stop-early, and how many cases each look had."""
     rule, whole = context(len(ours), **options), (trials("new", ours, 1, 1), trials("old", theirs, 1, 1))
     so_far, sizes = (Trials("new", {}), Trials("old", {})), []
-    for slots in early_stop.stages(rule, lambda: so_far):
+    for slots in early_stop.stages(rule, lambda: so_far, rule.design.look_sizes):
         for tried, arm in zip(so_far, whole, strict=True):
             tried.rows.update((slot, arm.rows[slot]) for slot in slots)
         sizes.append(len(so_far[0].rows))
