@@ -34,7 +34,7 @@ ACCURATE = ((0.005, 0.005), (0.03, 0.03), (0.03, 0.005))
 def context(*sizes, tags=0):
     """For a suite that has grown through these sizes."""
     cases = [PromptCase(str(n), (), tags=(str(n % tags),) if tags else (), checks={"a": 1}) for n in range(sizes[-1])]
-    return CompareContext(Design(cases, 1, sizes[0]), earlier_sizes=sizes[:-1])
+    return CompareContext(Design(cases, 1, sizes[:-1]), earlier_sizes=sizes[:-1])
 
 
 def passes(chances, dice):

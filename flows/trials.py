@@ -20,7 +20,7 @@ from pitbird.flows.tasks import STEP
 from pitbird.tasks_lib.arms.failures import FIXES
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.jobs import job_of
-from pitbird.tasks_lib.model import Key, PitbirdError, Reason
+from pitbird.tasks_lib.model import UNAFFORDABLE, Key, PitbirdError, Reason, RecordedArm
 from pitbird.tasks_lib.runs.engine import Runner
 from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.runs.forecast import caps_needed
@@ -110,11 +110,12 @@ async def _all_trials(
         async with showing_progress(runner):
             error = await run_all(runner, _fan_out)
     log(f"{runner.done:,} of {plan.trial_count:,} trials ended; {spending(runner)}.")
-    for lane in runner.lanes.values():
-        if lane.stopped and lane.stopped.detail and plan.kind != "regrade":
+    decided = {key.arm for key, tally in journal.ledger.trials.items() if tally.reason == Reason.STOPPED_EARLY}
+    for lane in (lane for name, lane in runner.lanes.items() if name not in decided):
+        if lane.stopped and lane.stopped.detail and plan.kind != "regrade" and not isinstance(lane.arm, RecordedArm):
             fix = "" if error else FIXES.get(lane.stopped.reason, "")
             log(f"{lane.arm.name} stopped: {lane.stopped.detail.rstrip('.')}. {fix}".strip(), on_terminal=not error)
-    if plan.kind == "run" and any(tally.reason == Reason.BUDGET for tally in journal.ledger.trials.values()):
+    if plan.kind == "run" and any(tally.reason in UNAFFORDABLE for tally in journal.ledger.trials.values()):
         log(f"To try the rest: pitbird resume {run.id} {caps_needed(cost_of_the_rest(runner))}".strip())
     return error
 

@@ -22,6 +22,7 @@ FRAMES = {
             coalesce(t.case_id = c.case_id AND t.repeat BETWEEN 1 AND r.repeats, false) AS in_plan,
             coalesce(t.checked OR t.outcome = 'unchecked' OR CASE t.reason
                 WHEN 'stopped_early' THEN t.outcome = 'skipped' AND t.attempts = 0 AND t.answer IS NULL
+                WHEN 'not_in_run' THEN t.outcome = 'skipped' AND t.attempts = 0 AND t.arm = r.baseline
                 ELSE t.outcome IN ('error', 'skipped') AND k.case_id IS NULL END, false) AS rightly_counted,
             coalesce(CASE WHEN t.reused_from IS NULL THEN t.attempts > 0 OR t.outcome IN ('error', 'skipped') ELSE
                 t.attempts = 0 AND t.cost_usd = 0 AND regexp_matches(t.reused_from, '^[0-9]{{8}}-')

@@ -41,7 +41,6 @@ CREATE OR REPLACE VIEW pitbird_trials AS
 SELECT
     *,
     checked OR reason IS DISTINCT FROM 'stopped_early' AS needed,
-    reused_from IS NULL AND reason IS DISTINCT FROM 'not_in_run' AS is_own,
     if(reused_from IS NULL, cost_usd, reused_cost_usd) AS reply_cost_usd
 FROM trials;
 
@@ -91,10 +90,10 @@ SELECT
     avg((outcome = 'pass')::INTEGER) AS pass_rate,
     avg((outcome NOT IN ('error', 'skipped'))::INTEGER) AS completion_rate,
     CASE WHEN count(cost_usd) = count(*) THEN sum(cost_usd) END AS cost_usd
-FROM pitbird_trials t JOIN runs r USING (run_id) ANTI JOIN (
+FROM trials t JOIN runs r USING (run_id) ANTI JOIN (
     SELECT run_id, arm FROM arms JOIN runs USING (run_id) WHERE overridden AND rule = 'drift'
 ) one_off USING (run_id, arm)
-WHERE checked AND is_own AND r.kind NOT IN ('retest', 'regrade')
+WHERE checked AND reused_from IS NULL AND r.kind NOT IN ('retest', 'regrade')
 GROUP BY r.night, t.suite, arm, model;
 
 CREATE OR REPLACE VIEW failures AS

@@ -55,6 +55,6 @@ def named_replies(plan: Plan, cases: Sequence[Case], home: Path) -> list[Offered
     offers = list(offers_of(source, stored.name, baseline_keys(plan, shared)))
     if 2 * len(offers) < (planned := len(cases) * plan.repeats):
         problem = f"{stored.name} answered only {len(offers):,} of these {planned:,} trials in run {source.id}"
-        fix = "Name a run of this suite that tried it all. Cases are matched by `id`, so give each one its own."
+        fix = "Name a run that tried the whole suite. A case must keep its `id`, and either its prompt or its checks."
         raise PitbirdError("--against", problem, fix)
     return offers

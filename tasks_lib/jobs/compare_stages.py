@@ -8,7 +8,7 @@ from pitbird.tasks_lib.jobs.reuse import Reuse
 from pitbird.tasks_lib.model import Case, Grade, Key, Plan, Reason
 from pitbird.tasks_lib.rules import early_stop
 from pitbird.tasks_lib.rules.comparison import CompareContext
-from pitbird.tasks_lib.rules.looks import PASSED_OVER, Design
+from pitbird.tasks_lib.rules.looks import PASSED_OVER, Design, in_parts
 from pitbird.tasks_lib.rules.pairing import Row, Slot, Trials
 from pitbird.tasks_lib.runs.engine import Runner
 from pitbird.tasks_lib.runs.ledger import Graded
@@ -18,7 +18,9 @@ NO_PARTNER = Grade("skipped", Reason.NOT_STARTED, "no arm was left to compare it
 
 
 def context_of(plan: Plan, cases: Mapping[str, Case]) -> CompareContext:
-    return CompareContext(Design(list(cases.values()), plan.repeats, plan.first_size), plan.compare, plan.earlier_sizes)
+    return CompareContext(
+        Design(list(cases.values()), plan.repeats, plan.extended_at), plan.compare, plan.earlier_sizes
+    )
 
 
 class CompareStages:
@@ -56,11 +58,9 @@ class CompareStages:
 
     def _in_order(self) -> Iterator[Key]:
         """Every trial: the critical cases first, and those that the suite gained last."""
-        critical, first, gained = list[str](), list[str](), list[str]()
-        first_size = self.plan.first_size or self.plan.case_count
-        for at, case in enumerate(self.runner.cases.values()):
-            (critical if case.critical else first if at < first_size else gained).append(case.id)
-        return chain.from_iterable(map(self.plan.order, (critical, first, gained)))
+        cases = list(self.runner.cases.values())
+        rest = ([case.id for case in part if not case.critical] for part in in_parts(cases, self.plan.extended_at))
+        return chain.from_iterable(map(self.plan.order, [[case.id for case in cases if case.critical], *rest]))
 
     def _stage(self, keys: Iterable[Key]) -> list[Key]:
         """The trials that no stage has had yet, less those that are settled without a call or a grade."""

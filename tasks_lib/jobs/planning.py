@@ -72,7 +72,8 @@ def make_plan(run_id: str, request: Request, config: Config, history: History) -
     suite = checked_suite(request, config)
     job = job_for_request(request, suite.settings)
     if request.against and job.paired:
-        request = dataclasses.replace(request, against=find_run(config.home, request.against).id)
+        source = find_run(config.home, request.against, lambda run: run.stored and not run.plan.request.against)
+        request = dataclasses.replace(request, against=source.id)
     elif request.against:
         raise PitbirdError("--against", f"{suite.name} is no comparison", 'Name a suite whose `rule` is "compare".')
     chosen = arms_for(request, suite.settings, config)

@@ -34,7 +34,7 @@ def regraded(old: Run, config: Config) -> Run:
         parent=plan.parent if plan.kind == "regrade" else old.id,
         planned=dict.fromkeys(plan.planned, len(cases) * plan.repeats),
         notes=notes,
-        first_size=plan.first_size and len(kept.intersection(islice(old.cases, plan.first_size))),
+        extended_at=tuple(len(kept.intersection(islice(old.cases, size))) for size in plan.extended_at),
         compare=suite.compare if suite else plan.compare,
         gate=config.gate,
         sandbox=config.sandbox,

@@ -14,14 +14,12 @@ from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.schema import SuiteSettings
 from pitbird.tasks_lib.jobs import job_of
 from pitbird.tasks_lib.jobs.planning import arms_for, check_numbers, check_size
-from pitbird.tasks_lib.model import AgentArm, AnyArm, Arm, Caps, Case, CodeCase, PitbirdError, Plan, Reason
+from pitbird.tasks_lib.model import UNAFFORDABLE, AgentArm, AnyArm, Arm, Caps, Case, CodeCase, PitbirdError, Plan
 from pitbird.tasks_lib.runs.budget import Spending
 from pitbird.tasks_lib.runs.caps import check_affordable
 from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.runs.ledger import Ledger
 from pitbird.tasks_lib.runs.lookup import runs_after
-
-UNAFFORDABLE = (Reason.BUDGET, Reason.OVER_BUDGET)
 
 
 def reopen(run: Run, config: Config, usd: float | None = None, tokens: int | None = None, extend: bool = False) -> None:
@@ -65,7 +63,7 @@ def _extended(run: Run, plan: Plan, ledger: Ledger, config: Config) -> tuple[Pla
     trials = (plan.case_count + len(gained)) * plan.repeats
     check_size(plan.suite, trials * len(plan.arms))
     judged = (plan.case_count,) if ledger.graded >= plan.trial_count else ()
-    plan = replace(plan, first_size=plan.first_size or plan.case_count, earlier_sizes=plan.earlier_sizes + judged)
+    plan = replace(plan, extended_at=(*plan.extended_at, plan.case_count), earlier_sizes=plan.earlier_sizes + judged)
     plan = replace(plan, planned=dict.fromkeys(plan.planned, trials), notes=(*plan.notes, *notes))
     return plan, {case.id: case for case in gained}
 

@@ -5,7 +5,7 @@ from pitbird.tasks_lib.model.case import Case, CodeCase, CommitCase, FixtureCase
 from pitbird.tasks_lib.model.errors import FailedExpectationsError, PitbirdError, UnfinishedError, suggest
 from pitbird.tasks_lib.model.money import Caps, Estimate, Expected, Price, Reservation
 from pitbird.tasks_lib.model.plan import FORMAT, Plan, Request, recorded_plan
-from pitbird.tasks_lib.model.reasons import Reason
+from pitbird.tasks_lib.model.reasons import UNAFFORDABLE, Reason
 from pitbird.tasks_lib.model.record import Json, Record, digest, indented_json, listed
 from pitbird.tasks_lib.model.trial import (
     FAILED,

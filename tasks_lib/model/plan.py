@@ -66,8 +66,8 @@ class Plan(Record, frozen=True, omit_defaults=False):
     stage_id: str | None = None  # for the proxy's records
     expected: dict[str, Expected] = field(default_factory=dict)  # of one trial, for each arm
     baseline_changed: bool = False  # since the stored trials that it was offered, which nothing may reuse any more
-    first_size: int | None = None  # its cases before it was extended
-    earlier_sizes: tuple[int, ...] = ()  # its cases at each verdict that an extension replaced
+    extended_at: tuple[int, ...] = ()  # how many cases it had before each extension
+    earlier_sizes: tuple[int, ...] = ()  # those of them at which it had given a verdict
 
     @property
     def trial_count(self) -> int:

@@ -83,3 +83,6 @@ class Reason(StrEnum):
     TOOL_CALL = auto()
     # A failure that another script recorded
     IMPORTED = auto()
+
+
+UNAFFORDABLE = (Reason.BUDGET, Reason.OVER_BUDGET)

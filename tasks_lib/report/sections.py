@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pitbird.tasks_lib.jobs.job import Job
-from pitbird.tasks_lib.model import FAILED, UNGRADED, Json, Reason, Result, Verdict, read_verdict
+from pitbird.tasks_lib.model import FAILED, UNAFFORDABLE, UNGRADED, Json, Reason, Result, Verdict, read_verdict
 from pitbird.tasks_lib.model.evidence import CompareEvidence, GateEvidence
 from pitbird.tasks_lib.report.text import Table, criteria_table, fault_table, gist, score_notes, score_table
 from pitbird.tasks_lib.system.text import brief
@@ -127,5 +127,5 @@ def _next_step(summary: Json, job: Job) -> str | None:
     missing = {row["reason"] for row in summary["reasons"] if is_tried_again(row)}
     if not (missing and summary["kind"] == "run" and job.resume_could_matter(v["result"] for v in summary["verdicts"])):
         return None
-    more = ", with a larger --budget or --budget-tokens," if missing & {Reason.BUDGET, Reason.OVER_BUDGET} else ""
+    more = ", with a larger --budget or --budget-tokens," if missing.intersection(UNAFFORDABLE) else ""
     return f"`pitbird resume {summary['run_id']}`{more} tries the ungraded trials again."

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pitbird.tasks_lib.model import Json
 from pitbird.tasks_lib.model.evidence import CriterionResult, FaultResult
 from pitbird.tasks_lib.rules.routes import Route, Standing
-from pitbird.tasks_lib.system.figures import dollars, duration, percent
+from pitbird.tasks_lib.system.figures import counted, dollars, duration, percent
 
 Table = list[list[str]]  # a header, then the rows
 
@@ -40,18 +40,19 @@ def score_table(scores: list[Json]) -> Table:
 def score_notes(summary: Json) -> list[str]:
     notes = list(summary["notes"])
     for score in summary["scores"]:
-        facts = [f"{score[name]:,} {name}" for name in ("errors", "skipped", "unchecked") if score[name]]
+        facts = [counted(score["errors"], "error")] if score["errors"] else []
+        facts += [f"{score[name]:,} {name}" for name in ("skipped", "unchecked") if score[name]]
         if score["unneeded"]:
-            facts.append(f"{score['unneeded']:,} trials not needed, and left out of its rates")
+            facts.append(f"{counted(score['unneeded'], 'trial')} not needed, and left out of its rates")
         for row in (row for row in summary["reused"] if row["arm"] == score["arm"]):
             saved = f", which saved {dollars(row['saved_usd'])}" if row["saved_usd"] else ""
-            facts.append(f"{row['trials']:,} trials reused from run {row['run_id']}{saved}")
+            facts.append(f"{counted(row['trials'], 'trial')} reused from run {row['run_id']}{saved}")
         if score["retry_rate"]:
             facts.append(f"{percent(score['retry_rate'])} of trials retried")
         if score["unknown_costs"]:
             tokens = score["input_tokens"], score["output_tokens"]
             used = "" if tokens[0] is None else f" ({tokens[0]:,} tokens in, {tokens[1]:,} out)"
-            facts.append(f"cost unknown for {score['unknown_costs']:,} trials{used}")
+            facts.append(f"cost unknown for {counted(score['unknown_costs'], 'trial')}{used}")
         if score["diffs_asked"]:
             valid, asked, repaired = score["diffs_valid"], score["diffs_asked"], score["diffs_repaired"]
             facts.append(f"{valid} of {asked} diffs valid as written, {repaired} after repair")

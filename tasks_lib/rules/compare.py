@@ -49,6 +49,8 @@ def _beside_baseline(found: Comparison, context: CompareContext) -> Decision:
     if faults:
         return Decision("reject", [*faults, *figures, *text.stopped(found)])
     doubts, review = list(_doubts(found)), list(_unreviewed(context))
+    if found.is_held_for_good:
+        return Decision("hold", [*doubts, *review, *figures, *text.stopped(found)])
     if doubts:
         return Decision("hold", [*doubts, *review, *figures, *text.cut_short(found)], found.early)
     if not found.is_good_enough:
@@ -118,6 +120,8 @@ def _doubts(found: Comparison) -> Iterator[str]:
     for tag in found.worse_tags:
         wins, losses = found.everything.flips(found.design.tags[tag])
         yield f"It is surely worse on the tag '{tag}': it loses {losses:,} of those cases and wins {wins:,}."
+    if found.is_worse_unanswered:
+        yield text.unanswered(found)
 
 
 def _unreviewed(context: CompareContext) -> Iterator[str]:

@@ -9,10 +9,10 @@ from pitbird.tasks_lib.rules.pairing import EPSILON, UNNEEDED, Differences
 from pitbird.tasks_lib.system.figures import counted, dollars, duration, percent
 
 SHOWN_NAMES = 5
-SLIM_CHANCE = 0.1
+SLIM_CHANCE, FAIR_CHANCE = 0.1, 0.5
 LEFT_OUT_AS: dict[str, str] = {
     Reason.BROKEN_CASE: "that every arm fails, as does the reference",
-    Reason.NOT_IN_RUN: "that the baseline's run did not answer",
+    Reason.NOT_IN_RUN: "that the baseline's run has no reply to, being new, rewritten or untried",
 }
 
 
@@ -71,6 +71,8 @@ def unsure(found: Comparison) -> Iterator[str]:
         low, high = cautious.bounds(found.error_rate)
         span = f"between {_signed(low)} and {_signed(high)}, with {_confidence(found)} in each bound"
         yield f"{_estimate(cautious)}, and {span}.{_with_missing(found)}"
+    else:
+        yield "Too few cases were tried to compare it with the baseline."
 
 
 def cost_and_latency(found: Comparison) -> Iterator[str]:
@@ -98,14 +100,12 @@ def more_cases(found: Comparison) -> Iterator[str]:
         aim = f"Under {found.settings.min_cases} cases this is a smoke test, which promotes only a faultless candidate."
     else:
         aim = f"Promotion needs it within {_points(tolerance / 2)}, and surely within {_points(worst_case)}."
-    if (chance or 0) < SLIM_CHANCE:
+    if chance is None or chance < SLIM_CHANCE:
         yield f"{aim} It is too near the tolerance of {_points(tolerance)} for more cases to decide."
         return
     cost = "at an unknown cost" if usd is None else f"for {dollars(usd)}"
-    yield (
-        f"{aim} About {cases:,} more cases, {cost}, would decide it with a chance of {chance:.0%}. "
-        "Add them, and `pitbird resume --extend`."
-    )
+    then = "Add them, and `pitbird resume --extend`." if chance >= FAIR_CHANCE else "More than that would add little."
+    yield f"{aim} About {cases:,} more cases, {cost}, would decide it with a chance of {chance:.0%}. {then}"
 
 
 def unseen(found: Comparison) -> str:
@@ -114,6 +114,12 @@ def unseen(found: Comparison) -> str:
         return f"Promotion needs all of the suite's new cases, and {len(gained):,} of them are untried."
     tags = [tag for tag, members in design.tags.items() if not cases.isdisjoint(members[:TRIED_IN_A_TAG])]
     return f"Promotion needs evidence on each kind of work, and too few cases were tried of: {some(tags)}."
+
+
+def unanswered(found: Comparison) -> str:
+    ours, usual = found.unanswered, percent(found.everything.theirs.rate)
+    passes = f"It passes {percent(ours.rate)} of {counted(len(ours.planned), 'case')} that cannot be compared"
+    return f"{passes}, where the baseline passes {usual} of the rest. Run the baseline on them too."
 
 
 def _progress(found: Comparison) -> str:
@@ -128,7 +134,10 @@ def cut_short(found: Comparison) -> Iterator[str]:
     spent = any(arm.rows.get(slot, UNNEEDED).reason == Reason.BUDGET for arm in look.arms for slot in look.untried)
     cost = "have an unknown cost" if usd is None else f"would cost about {dollars(usd)}"
     rest = f"The rest, on {counted(cases, 'case')}, {cost}."
-    yield f"{'The budget ran out' if spent else 'It was stopped'} after {_progress(found)}. {rest}"
+    if spent:
+        yield f"The budget ran out after {_progress(found)}. {rest}"
+    else:
+        yield f"It was stopped after {_progress(found)}, which no longer decide it. {rest} Start a new run."
 
 
 def stopped(found: Comparison) -> Iterator[str]:

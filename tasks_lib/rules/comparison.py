@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from pitbird.tasks_lib.model import Reason
 from pitbird.tasks_lib.model.settings import CompareSettings
 from pitbird.tasks_lib.rules.looks import Design, Look, is_tried
 from pitbird.tasks_lib.rules.pairing import EPSILON, UNNEEDED, Limits, Pairing, Side, Slot, cases_to_decide, worse_tags
@@ -77,6 +78,25 @@ class Comparison:
     @cached_property
     def worse_tags(self) -> list[str]:
         return worse_tags(self.everything, self.design.tags, self.settings.tag_p)
+
+    @property
+    def is_held_for_good(self) -> bool:
+        """Whether an early look shows beyond its own doubt that one tag, and nothing else, stands in its way."""
+        error_rate = min(self.error_rate, self.settings.tag_p)
+        return self.early and self.is_good_enough and bool(worse_tags(self.everything, self.design.tags, error_rate))
+
+    @cached_property
+    def unanswered(self) -> Side:
+        """The candidate's trials that a stored baseline has no reply to."""
+        ours, left_out = self.look.arms[0], self.look.left_out
+        slots = (slot for slot, why in left_out.items() if why == Reason.NOT_IN_RUN)
+        return Side(ours, (slot for slot in slots if is_tried(ours.rows.get(slot, UNNEEDED))))
+
+    @property
+    def is_worse_unanswered(self) -> bool:
+        """Whether those could hide a loss, if the baseline would pass them as often as it passes the rest."""
+        share = self.unanswered.total / ((self.unanswered.total + self.everything.ours.total) or 1)
+        return share * (self.everything.theirs.rate - self.unanswered.rate) > self.limits.tolerance / 2
 
     @cached_property
     def needed(self) -> Needed:

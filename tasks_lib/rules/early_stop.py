@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from pitbird.tasks_lib.model import Reason
+from pitbird.tasks_lib.model.evidence import CompareEvidence
 from pitbird.tasks_lib.rules.compare import compare
 from pitbird.tasks_lib.rules.comparison import CompareContext, Comparison
 from pitbird.tasks_lib.rules.looks import Design, begun, look_at, tried_by_all
@@ -29,7 +30,7 @@ def stages(
 
 def looks_left(design: Design, ours: Trials, theirs: Trials) -> list[int]:
     """The sizes of the looks that are yet to be taken. A candidate that was stopped is first looked at as it is."""
-    size = len(begun(design, tried_by_all(design.shuffled, (ours, theirs))))
+    size = len(begun(design.shuffled, tried_by_all(design.shuffled, (ours, theirs))))
     if any(row.reason == Reason.STOPPED_EARLY for row in ours.rows.values()):
         return [size, *(later for later in design.look_sizes if later > size)]
     return [later for later in design.look_sizes if later >= size]
@@ -38,4 +39,5 @@ def looks_left(design: Design, ours: Trials, theirs: Trials) -> list[int]:
 def is_decided_early(ours: Trials, theirs: Trials, context: CompareContext) -> bool:
     """Whether the untried trials are not needed. A review can only come afterwards, so it has no say."""
     verdict = compare(ours, theirs, replace(context, marks=(), to_review=0))
-    return verdict.result != "hold" and bool(look_at(context.design, ours, theirs).untried)
+    evidence = verdict.evidence
+    return isinstance(evidence, CompareEvidence) and evidence.early and evidence.cases_needed is None

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import count, islice, takewhile
+from itertools import chain, count, islice, pairwise, takewhile
 from math import ceil
 from typing import NamedTuple
 
@@ -17,13 +17,18 @@ LEFT_OUT = (Reason.BROKEN_CASE, Reason.NOT_IN_RUN)  # no evidence either way
 PASSED_OVER = (Reason.OVER_BUDGET, Reason.NOT_IN_RUN)  # skipped on its own, while the arm went on
 
 
-class Design:
-    """The checked trials that each arm is to try. `cases` are shuffled, and those after `first_size` were gained."""
+def in_parts(cases: Sequence[Case], extended_at: Sequence[int]) -> list[Sequence[Case]]:
+    """A run's first cases, and those of each extension. Each part is shuffled on its own."""
+    return [cases[start:end] for start, end in pairwise([0, *extended_at, len(cases)])]
 
-    def __init__(self, cases: Sequence[Case], repeats: int = 1, first_size: int | None = None) -> None:
+
+class Design:
+    """The checked trials that each arm is to try."""
+
+    def __init__(self, cases: Sequence[Case], repeats: int = 1, extended_at: Sequence[int] = ()) -> None:
         self.repeats, self._cases = repeats, [case for case in cases if case.checked]
-        first_size = first_size or len(cases)
-        self.shuffled, self.gained = self._slots(cases[:first_size]), self._slots(cases[first_size:])
+        self.parts = [self._slots(part) for part in in_parts(cases, extended_at)]
+        self.shuffled, self.gained = self.parts[0], list(chain(*self.parts[1:]))
         self.critical = self._slots([case for case in cases if case.critical])
 
     def _slots(self, cases: Sequence[Case]) -> list[Slot]:
@@ -78,9 +83,16 @@ def tried_by_all(slots: Iterable[Slot], arms: Iterable[Trials]) -> set[Slot]:
     return found
 
 
-def begun(design: Design, tried: set[Slot]) -> list[Slot]:
-    """The shuffled trials up to the first that was not tried."""
-    return list(takewhile(tried.__contains__, design.shuffled))
+def begun(slots: Iterable[Slot], tried: set[Slot]) -> list[Slot]:
+    """Those up to the first that was not tried."""
+    return list(takewhile(tried.__contains__, slots))
+
+
+def _fair_sample(design: Design, tried: set[Slot]) -> list[Slot]:
+    """The same share of the first cases and of each extension, since they may be different kinds of work."""
+    parts = list(filter(None, design.parts))
+    share = min(len(begun(part, tried)) / len(part) for part in parts)
+    return [slot for part in parts for slot in part[: round(share * len(part))]]
 
 
 def look_at(design: Design, ours: Trials, theirs: Trials | None) -> Look:
@@ -89,14 +101,14 @@ def look_at(design: Design, ours: Trials, theirs: Trials | None) -> Look:
     An arm that went down is no reason for an early look: its trials are missing, which counts against promotion.
     """
     arms = [ours, theirs] if theirs else [ours]
-    left_out = {slot: row.reason for arm in arms for slot, row in arm.rows.items() if row.reason in LEFT_OUT}
+    reasons = {slot: row.reason for arm in arms for slot, row in arm.rows.items() if row.reason in LEFT_OUT}
+    left_out = {slot: reasons[slot] for slot in design.all if slot in reasons} if reasons else {}
     tried = tried_by_all(design.all, arms)
     untried = [slot for slot in design.all if slot not in tried]
     stopped = any(ours.rows.get(slot, UNNEEDED).reason == Reason.STOPPED_EARLY for slot in untried)
     skips = (row for arm in arms for slot in untried if not is_tried(row := arm.rows.get(slot, UNNEEDED)))
     if theirs and untried and (stopped or all(row.reason == Reason.BUDGET for row in skips)):
-        sample = begun(design, tried) + [slot for slot in design.gained if slot in tried]
-        sample = [slot for slot in sample if slot not in left_out]
+        sample = [slot for slot in _fair_sample(design, tried) if slot not in left_out]
         counted = [slot for slot in design.all if slot in tried and slot not in left_out]
     else:
         sample = counted = [slot for slot in design.all if slot not in left_out]

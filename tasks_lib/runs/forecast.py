@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from math import ceil
+from math import ceil, inf
+from operator import mul
 from statistics import fmean
+from typing import NamedTuple
 
 from pitbird.tasks_lib.arms.estimates import estimate_call
 from pitbird.tasks_lib.model import Arm, Case, Expected, Json, Key, Plan, Reason
@@ -21,55 +23,67 @@ BASES = {
 }
 
 
+class Demand(NamedTuple):
+    """On one cap, in dollars or in tokens."""
+
+    expected: float
+    with_room: float
+    largest_call: float  # which must find room for its reservation, however late it goes
+    worst: float
+
+    def cap_needed(self, spent: float, cap: float) -> float | None:
+        """The cap to advise, if this one is likely to fall short."""
+        least, advised = (
+            min(amount + self.largest_call, max(self.worst, self.expected))
+            for amount in (self.expected, self.with_room)
+        )
+        return rounded_up(spent + advised) if least and spent + least > cap else None
+
+
 def forecast(plan: Plan, cases: Mapping[str, Case], ledger: Ledger, spent: Spending) -> Json:
     """The figures of `--dry-run`. The worst case has every call use all that it may, once, and reuses nothing."""
-    arms = [_of_arm(plan, arm, cases, ledger, spent) for arm in plan.arms]
-    usd = {name: [arm[name] for arm in arms] for name in ("expected_usd", "worst_case_usd")}
-    wanted = [arm.pop("wants_usd") for arm in arms]
-    least, advised = (spent.usd + sum(amounts) for amounts in zip(*wanted, strict=True))
+    arms, demands = zip(*(_of_arm(plan, arm, cases, ledger, spent) for arm in plan.arms), strict=True)
+    together = Demand(*map(sum, zip(*demands, strict=True)))._replace(largest_call=max(d.largest_call for d in demands))
+    priced = all(arm.priced for arm in plan.arms)
     return {
         "trials": sum(arm["trials"] for arm in arms),
-        **{name: None if None in amounts else sum(amounts) for name, amounts in usd.items()},
+        "expected_usd": together.expected if priced else None,
+        "worst_case_usd": together.worst if priced else None,
         "budget_usd": plan.caps.usd,
-        "budget_needed_usd": rounded_up(advised) if least > max(plan.caps.usd, spent.usd) else None,
+        "budget_needed_usd": together.cap_needed(spent.usd, plan.caps.usd),
         "budget_tokens": plan.caps.tokens,
         "stop_early": plan.request.stop_early,
         "arms": arms,
     }
 
 
-def _of_arm(plan: Plan, arm: Arm, cases: Mapping[str, Case], ledger: Ledger, spent: Spending) -> Json:
+def _of_arm(plan: Plan, arm: Arm, cases: Mapping[str, Case], ledger: Ledger, spent: Spending) -> tuple[Json, Demand]:
     tallies = {key: tally for key, tally in ledger.trials.items() if key.arm == arm.name}
     waiting = Counter(dict.fromkeys(cases, plan.repeats))
     waiting -= Counter(key.case_id for key, tally in tallies.items() if _needs_no_call(plan, tally))
-    calls = [(estimate_call(arm, cases[case_id]).worst_case, count) for case_id, count in waiting.items()]
-    worst_usd, worst_tokens = sum(call.usd * n for call, n in calls), sum(call.tokens * n for call, n in calls)
+    calls = [estimate_call(arm, cases[case_id]).worst_case for case_id in waiting]
     trials, reused = waiting.total(), _reusable(plan, arm, tallies)
     each = _seen_so_far(tallies) or plan.expected.get(arm.name) or Expected(0, 0, "prompts")
-    usd, tokens = (trials - reused) * each.usd, round((trials - reused) * each.tokens)
-    if each.basis == "prompts":
-        usd, tokens = min(usd, worst_usd), min(tokens, worst_tokens)
 
-    def wants(expected: float, worst: float) -> tuple[float, float]:
-        """The least cap that would do, and the one to advise. The last call must find room for its reservation."""
-        last = worst / (trials or 1)
-        return min(expected + last, max(worst, expected)), min(ROOM[each.basis] * expected + last, max(worst, expected))
+    def demand(per_trial: float, worst_cases: list[float]) -> Demand:
+        expected, worst = (trials - reused) * per_trial, sum(map(mul, worst_cases, waiting.values()))
+        expected = min(expected, worst) if each.basis == "prompts" else expected
+        return Demand(expected, ROOM[each.basis] * expected, max(worst_cases, default=0), worst)
 
-    least, advised = (spent.tokens[arm.name] + amount for amount in wants(tokens, worst_tokens))
-    is_short = trials and least > plan.caps.tokens.get(arm.name, least)
+    usd, tokens = demand(each.usd, [c.usd for c in calls]), demand(each.tokens, [c.tokens for c in calls])
+    tokens_needed = tokens.cap_needed(spent.tokens[arm.name], plan.caps.tokens.get(arm.name, inf))
     return {
         "arm": arm.name,
         "model": arm.model,
         "trials": trials,
         "reused": reused,
-        "expected_usd": usd if arm.priced else None,
-        "expected_tokens": tokens,
+        "expected_usd": usd.expected if arm.priced else None,
+        "expected_tokens": round(tokens.expected),
         "expected_from": each.basis,
-        "worst_case_usd": worst_usd if arm.priced else None,
-        "worst_case_tokens": worst_tokens,
-        "budget_needed_tokens": ceil(rounded_up(advised)) if is_short else None,
-        "wants_usd": wants(usd, worst_usd),
-    }
+        "worst_case_usd": usd.worst if arm.priced else None,
+        "worst_case_tokens": tokens.worst,
+        "budget_needed_tokens": tokens_needed and ceil(tokens_needed),
+    }, usd
 
 
 def _needs_no_call(plan: Plan, tally: Tally) -> bool:

@@ -1,7 +1,7 @@
 """Run ids, and finding a run by what a user calls it."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -42,8 +42,8 @@ def _undamaged(home: Path, ids: list[str]) -> Iterator[Run]:
             warn_of_damage(run.folder, damage)
 
 
-def find_run(home: Path, name: str | None = None) -> Run:
-    """Find a run by its id, as the latest of a suite, or by a part that only one id has. By default, the latest."""
+def find_run(home: Path, name: str | None = None, fits: Callable[[Run], bool] = lambda _: True) -> Run:
+    """Find a run by its id, as a suite's latest that `fits`, or by a part that only one id has. Else, the latest."""
     ids = _ids(home)
     if name in ids:
         return Run(home, name)
@@ -53,7 +53,7 @@ def find_run(home: Path, name: str | None = None) -> Run:
             return latest
         fix = "Start one with `pitbird run`, or try `pitbird demo`."
         raise PitbirdError(home.parent, "there is no run here yet", fix)
-    if latest := next((run for run in _undamaged(home, ours) if run.plan.suite == name), None):
+    if latest := next((run for run in _undamaged(home, ours) if run.plan.suite == name and fits(run)), None):
         return latest
     found = [run_id for run_id in ours if name in run_id] or [run_id for run_id in ids if name in run_id]
     if not found:

@@ -18,6 +18,7 @@ from pitbird.tasks_lib.runs.journal import Journal
 from pitbird.tasks_lib.runs.ledger import Tally
 
 NOTHING = Reply()
+OUTSIDE_THE_RATES = (Reason.STOPPED_EARLY, Reason.NOT_IN_RUN)
 
 
 def trial_row(
@@ -34,7 +35,7 @@ def trial_row(
         case.id,
         repeat,
         grade.outcome,
-        case.counts(grade) and not (grade.reason == Reason.STOPPED_EARLY and not tally.begun),
+        case.counts(grade) and not (grade.reason in OUTSIDE_THE_RATES and not tally.begun),
         tally.attempts,
         reason=grade.reason or None,
         detail=grade.detail or None,

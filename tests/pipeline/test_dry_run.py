@@ -107,3 +107,11 @@ def test_only_a_comparison_at_temperature_0_tries_a_folders_cases_once(extra, ru
     config = arms("http://127.0.0.1:1/v1", "a") + arms("http://127.0.0.1:1/v1", "b", extra=extra)
     write({"pitbird.toml": config + f'[suites.s]\ncases = "cases"\nrule = "{rule}"'})
     assert planned("s").plan.repeats == repeats
+
+
+def test_a_cap_that_the_largest_cases_do_not_fit_is_flagged(pitbird, endpoint):
+    url = endpoint(by_name).url
+    write_cases({"prompt": f"Say {n}", "expected": n, "max_tokens": 60_000 if n < 3 else 10} for n in range(30))
+    needed = dry_run(pitbird, url, "m", options=("--price", "1/100", "--budget", 5))["budget_needed_usd"]
+    outcomes = [tried("cases.jsonl", url, prices=("1/100",), budget=usd).outcomes for usd in (5, needed)]
+    assert outcomes == [{("pass", None), ("skipped", "over_budget")}, {("pass", None)}]

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 from pitbird.tasks_lib.arms.validation import load_config
 from pitbird.tasks_lib.jobs.regrading import regraded
 from pitbird.tasks_lib.model import FailedExpectationsError, PitbirdError
+from tests.agents import KEY, agent_arm
 from tests.comparing import PRICES, bought, by_name, compared, judged, query, reloaded
 from tests.endpoint import SOON, completion, echo, error, number, prompt
 from tests.engine import carry_on, planned, tried
-from tests.helpers import arms, numbered_cases, write, write_cases
+from tests.helpers import FIX, arms, numbered_cases, write, write_cases, written_cases
 
 
 @pytest.fixture
@@ -190,10 +191,20 @@ def test_against_leaves_out_what_the_named_run_did_not_answer_but_a_critical_cas
     cases(70, c1={"prompt": "Say 111", "expected": "111"})
     run = against(server, last_week, "new-4")
     assert (run.verdict.result, run.verdict.evidence.cases) == ("promote", 59)
-    assert "Left out 11 cases that the baseline's run did not answer" in run.verdict.reasons[-1]
+    assert "Left out 11 cases that the baseline's run has no reply to" in run.verdict.reasons[-1]
+    assert query(run, "SELECT planned FROM scores WHERE run_id = $run ORDER BY arm") == [(70,), (59,)]
     assert query(run, "SELECT planned FROM daily WHERE arm = 'old-4'") == [(60,)]
     cases(70, c64={"critical": True})
     assert against(server, last_week, "new-4").verdict.reasons[0] == "It fails a critical case: c64."
+
+
+@pytest.mark.parametrize("stop_early", [False, True])
+def test_against_holds_when_the_cases_that_cannot_be_compared_go_badly(server, last_week, stop_early):
+    cases(60, **{f"c{n}": {"prompt": f"Shout {n}", "expected": f"{n}!"} for n in range(25)})
+    for _ in range(2):  # a suite's name passes over the runs that were themselves compared with one
+        run = compared(server, "new", against="cases", stop_early=stop_early)
+        assert run.run.plan.request.against == last_week.run.id
+        assert (run.verdict.result, run.verdict.reasons[0][:24]) == ("hold", "It passes 0% of 25 cases")
 
 
 @pytest.mark.parametrize(
@@ -212,3 +223,22 @@ def test_against_refuses_before_any_call(server, last_week, size, options, words
     with pytest.raises(PitbirdError, match=words):
         planned("cases.jsonl", server.url, ("new",), **{"against": "cases", "prices": PRICES[:1]} | options)
     assert not server.bodies
+
+
+def test_an_agents_edits_are_reused_and_tested_again_until_its_version_changes(endpoint, monkeypatch):
+    monkeypatch.setenv("KEY", KEY)
+    old, new = endpoint(lambda _: "echo good > f.txt; echo done"), endpoint(lambda _: FIX)
+    written_cases(*(f"case-{n}" for n in range(23)))
+    write({"pitbird.toml": agent_arm(old.url)})
+    tried("cases", repeats=1).store()
+    bought(old)
+    write({"pitbird.toml": agent_arm(old.url) + arms(new.url, "new")})
+    run = judged(tried("cases", repeats=1))
+    assert (run.outcomes, bought(old)) == ({("pass", None)}, {"m": 20})
+    assert ["+good" in row.diff for row in run.rows if row.reused_from] == [True] * 3
+    for version, offers in (("1.2", 23), ("1.3", 0)):
+        write(
+            {"pitbird.toml": agent_arm(old.url).replace("scripted 1.2", f"scripted {version}") + arms(new.url, "newer")}
+        )
+        with planned("cases", repeats=1).journal() as journal:
+            assert len(journal.ledger.trials) == offers

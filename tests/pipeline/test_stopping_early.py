@@ -93,12 +93,13 @@ def test_a_run_that_its_budget_cut_short_is_judged_on_what_it_bought(endpoint):
     assert judged(run.resume(1)).verdict.evidence.cases == 400  # it was asked for the whole suite
 
 
-def test_an_undecided_cut_says_what_the_rest_costs(endpoint):
+def test_an_undecided_cut_says_what_the_rest_costs(endpoint, pitbird):
     server = endpoint(by_name)
-    numbered_cases(400, max_tokens=10)
+    numbered_cases(400, max_tokens=10, tags=["all"])
     run = compared(server, "a", "b", budget=0.008)
     assert run.verdict.result == "hold"
     assert query(run, "SELECT DISTINCT planned FROM scores") == [(400,)]
+    assert {standing["losses"] for standing in pitbird("routes", "--json").json[0]["evidence"]} == {0}
     bought(server)
     run.resume(1)
     rest = bought(server)
@@ -134,8 +135,9 @@ def test_an_extension_of_an_early_promotion_tries_all_the_new_cases(endpoint):
     numbered_cases(500)
     run = compared(server, "a-2", "b", stop_early=True)
     assert (run.verdict.result, bought(server)["b"]) == ("promote", 50)
-    numbered_cases(700)
-    assert (judged(run.resume(extend=True)).verdict.result, bought(server)["b"]) == ("reject", 200)
+    write_cases(case(n, tags=["new"] * (n >= 500)) for n in range(540))
+    verdict = judged(run.resume(extend=True)).verdict
+    assert (verdict.result, verdict.evidence.worse_tags, bought(server)["b"]) == ("hold", ("new",), 40)
 
 
 def test_an_extension_that_broke_off_goes_on(endpoint):

@@ -33,9 +33,9 @@ def trials(name, letters, cost, seconds):
     return Trials(name, {(f"c{at}", 1): row for at, row in enumerate(rows)})
 
 
-def context(size, critical=(), tags=lambda at: (), first_size=None, settings=None, **more):
+def context(size, critical=(), tags=lambda at: (), extended_at=(), settings=None, **more):
     cases = [PromptCase(f"c{at}", (), tags=tags(at), critical=at in critical, checks={"a": 1}) for at in range(size)]
-    return CompareContext(Design(cases, 1, first_size), CompareSettings(**settings or {}), **more)
+    return CompareContext(Design(cases, 1, extended_at), CompareSettings(**settings or {}), **more)
 
 
 def verdict(ours, theirs, **options):
@@ -105,7 +105,8 @@ def test_the_bounds_are_those_of_the_padded_t_statistic():
         (("$" * 50, "$" * 50), {}, "hold", "budget ran out after 0 of its 50"),
         (("." * 500 + "D" * 500, "." * 501 + "$" * 499), {}, "hold", "new completed 500 of 1000"),
         (("." * 500 + "$" * 9,) * 2, {"tags": first(500, "a")}, "hold", "too few cases were tried of: usual"),
-        (("." * 500 + "$" * 9,) * 2, {"first_size": 505}, "hold", "4 of them are untried"),
+        (("." * 596 + "$" * 4,) * 2, {"extended_at": [500]}, "hold", "4 of them are untried"),
+        (("." * 500 + "$" * 9,) * 2, {"extended_at": [500]}, "hold", "Too few cases were tried"),
         # The other steps
         (paired(100, 0, 0, 1), {"critical": [0]}, "reject", "critical case: c0"),
         (("!" + "." * 99, "." * 100), {"critical": [0]}, "hold", "went ungraded"),
@@ -202,9 +203,15 @@ def test_an_early_promotion_first_tries_each_tag_and_each_critical_case():
     ours, theirs = "." * 990 + "x" * 10, "x." * 495 + "." * 10
     assert stopped(ours, theirs)[0].result == "promote"
     found, sizes = stopped(ours, theirs, tags=first(990))
-    assert (found.result, found.evidence.worse_tags, sizes[:2]) == ("hold", ("usual",), [50, 60])
+    assert (found.result, found.evidence.worse_tags, sizes) == ("hold", ("usual",), [50, 60])
     found, sizes = stopped(ours, theirs, critical=[999])
     assert (found.result, sizes) == ("reject", [51])
+
+
+def test_an_early_look_at_an_extended_run_keeps_old_and_new_cases_in_proportion():
+    ours, theirs = "xx.." * 25 + "$" * 1900 + "." * 600, "." * 100 + "$" * 1900 + "x...." * 120
+    found = verdict(ours, theirs, extended_at=[2000])
+    assert (found.result, found.evidence.difference) == ("reject", pytest.approx((-50 + 6) / 130))
 
 
 def test_easy_critical_cases_do_not_make_an_early_sample_look_better():

@@ -15,7 +15,7 @@ TALLIES = """
             count(*) FILTER (outcome NOT IN ('error', 'skipped')) AS graded,
             count(*) FILTER (outcome IN ('soft_fail', 'hard_fail')) AS failed, max(cli_version) AS cli_version,
             max(served_model) AS served_model, avg(input_tokens + output_tokens) FILTER (seconds IS NOT NULL) AS tokens
-        FROM pitbird_trials WHERE suite = $suite AND checked AND is_own GROUP BY ALL
+        FROM trials WHERE suite = $suite AND checked AND reused_from IS NULL GROUP BY ALL
     ), by_arm AS (
         SELECT run_id, arm, list((case_id, version, graded, failed)) AS cases, sum(graded) / sum(planned) AS completion,
             mode(cli_version) AS cli_version, mode(served_model) AS served_model, avg(tokens) AS tokens

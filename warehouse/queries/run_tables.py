@@ -27,7 +27,7 @@ class RunTables:
 
     def trials(self, arm: str) -> Trials:
         query = f"""SELECT case_id, repeat, outcome, coalesce(reason, ''), reply_cost_usd, seconds FROM pitbird_trials
-            WHERE run_id = {literal(self.run.id)} AND arm = {literal(arm)} AND checked"""
+            WHERE run_id = {literal(self.run.id)} AND arm = {literal(arm)} AND (checked OR reason = 'not_in_run')"""
         return Trials(arm, {row[:2]: Row._make(row[2:]) for row in self.db.execute(query).fetchall()})
 
     def has_untested_cases(self) -> bool:
@@ -46,9 +46,10 @@ class RunTables:
     def case_results(self) -> dict[str, list[CaseResult]]:
         query = """SELECT arm, case_id, any_value(tags) AS tags, count(*) AS planned,
                 count(*) FILTER (outcome = 'pass') AS passed,
-                count(*) FILTER (outcome IN ('error', 'skipped')) AS ungraded,
+                count(*) FILTER (outcome = 'error') AS ungraded,
                 CASE WHEN count(reply_cost_usd) = count(*) THEN sum(reply_cost_usd) END AS cost
             FROM pitbird_trials JOIN cases USING (run_id, case_id) WHERE run_id = $run AND checked
+                AND outcome <> 'skipped'
             GROUP BY arm, case_id"""
         by_arm = defaultdict(list)
         for row in self._rows(query):
