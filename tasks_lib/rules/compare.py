@@ -120,6 +120,8 @@ def _doubts(found: Comparison) -> Iterator[str]:
     for tag in found.worse_tags:
         wins, losses = found.everything.flips(found.design.tags[tag])
         yield f"It is surely worse on the tag '{tag}': it loses {losses:,} of those cases and wins {wins:,}."
+    if tags := found.ungraded_tags:
+        yield f"Most cases of a tag have no grade, so that work is not compared: {text.some(tags)}."
     if found.is_worse_unanswered:
         yield text.unanswered(found)
 

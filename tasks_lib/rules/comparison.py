@@ -80,6 +80,13 @@ class Comparison:
         return worse_tags(self.everything, self.design.tags, self.settings.tag_p)
 
     @property
+    def ungraded_tags(self) -> list[str]:
+        """The tags whose cases mostly lack a grade on one arm or the other, and so cannot be tested."""
+        planned, graded = self.everything.ours.planned, self.everything.by_case
+        tried = {tag: [case in graded for case in cases if case in planned] for tag, cases in self.design.tags.items()}
+        return [tag for tag, cases in tried.items() if 2 * sum(cases) < len(cases)]
+
+    @property
     def is_held_for_good(self) -> bool:
         """Whether an early look shows beyond its own doubt that one tag, and nothing else, stands in its way."""
         error_rate = min(self.error_rate, self.settings.tag_p)
@@ -88,9 +95,7 @@ class Comparison:
     @cached_property
     def unanswered(self) -> Side:
         """The candidate's trials that a stored baseline has no reply to."""
-        ours, left_out = self.look.arms[0], self.look.left_out
-        slots = (slot for slot, why in left_out.items() if why == Reason.NOT_IN_RUN)
-        return Side(ours, (slot for slot in slots if is_tried(ours.rows.get(slot, UNNEEDED))))
+        return Side(self.look.arms[0], (slot for slot, why in self.look.left_out.items() if why == Reason.NOT_IN_RUN))
 
     @property
     def is_worse_unanswered(self) -> bool:

@@ -101,16 +101,14 @@ def look_at(design: Design, ours: Trials, theirs: Trials | None) -> Look:
     An arm that went down is no reason for an early look: its trials are missing, which counts against promotion.
     """
     arms = [ours, theirs] if theirs else [ours]
-    reasons = {slot: row.reason for arm in arms for slot, row in arm.rows.items() if row.reason in LEFT_OUT}
-    left_out = {slot: reasons[slot] for slot in design.all if slot in reasons} if reasons else {}
     tried = tried_by_all(design.all, arms)
     untried = [slot for slot in design.all if slot not in tried]
     stopped = any(ours.rows.get(slot, UNNEEDED).reason == Reason.STOPPED_EARLY for slot in untried)
     skips = (row for arm in arms for slot in untried if not is_tried(row := arm.rows.get(slot, UNNEEDED)))
-    if theirs and untried and (stopped or all(row.reason == Reason.BUDGET for row in skips)):
-        sample = [slot for slot in _fair_sample(design, tried) if slot not in left_out]
-        counted = [slot for slot in design.all if slot in tried and slot not in left_out]
-    else:
-        sample = counted = [slot for slot in design.all if slot not in left_out]
-        untried = []
-    return Look(arms, [Side(arm, counted) for arm in arms], sample, counted, left_out, untried)
+    early = bool(theirs and untried) and (stopped or all(row.reason == Reason.BUDGET for row in skips))
+    seen = [slot for slot in design.all if slot in tried] if early else design.all
+    reasons = {slot: row.reason for arm in arms for slot, row in arm.rows.items() if row.reason in LEFT_OUT}
+    left_out = {slot: reasons[slot] for slot in seen if slot in reasons}
+    counted = [slot for slot in seen if slot not in left_out]
+    sample = [slot for slot in _fair_sample(design, tried) if slot not in left_out] if early else counted
+    return Look(arms, [Side(arm, counted) for arm in arms], sample, counted, left_out, untried if early else [])

@@ -23,6 +23,7 @@ OUTCOMES = {
     "B": ("error", "broken_case"),
     "$": ("skipped", "budget"),
     "O": ("skipped", "over_budget"),
+    "N": ("skipped", "not_in_run"),
     "D": ("skipped", "outage"),
 }
 RANK = {"promote": 0, "hold": 1, "reject": 2}
@@ -91,6 +92,8 @@ def test_the_bounds_are_those_of_the_padded_t_statistic():
         (paired(300, 5, 5), {"tags": first(5)}, "promote", "level with"),  # 3%, but there are two tags
         (paired(300, 6, 6), {"tags": lambda at: ("rare",) * (at < 6) + (f"id{at}",)}, "hold", "tag 'rare'"),
         # Trials with no grade
+        (("!" * 6 + "." * 294, "." * 250 + "x" * 50), {"tags": first(6)}, "hold", "not compared: rare"),
+        (("." * 60 + "$" * 240, ("x.N" * 100)), {}, "promote", "Left out 20 cases"),
         (("!!" + "." * 28, "." * 30), {}, "hold", "new completed 28 of 30"),
         (("x" * 30, "!!" + "." * 28), {}, "hold", "old completed 28 of 30"),
         (("BBB" + "." * 30, "BBB" + "." * 30), {}, "promote", "Left out 3 cases that every arm fails"),
@@ -173,7 +176,7 @@ def test_failing_one_more_case_never_helps(pairs, at):
     assert RANK[verdict(worse, theirs).result] >= RANK[verdict(ours, theirs).result]
 
 
-@given(st.lists(st.tuples(*[st.sampled_from("......xH!B$OD")] * 2), min_size=1, max_size=40), st.integers(0, 50))
+@given(st.lists(st.tuples(*[st.sampled_from("......xH!B$OND")] * 2), min_size=1, max_size=40), st.integers(0, 50))
 def test_any_trials_give_a_verdict_with_reasons(pairs, critical):
     found = verdict(*zip(*pairs, strict=True), critical=[critical], settings={"min_completion": 0, "min_cases": 2})
     assert found.reasons
