@@ -1,13 +1,12 @@
 """Grading a change to files, whether an API arm wrote it as a diff or an agent made it."""
 
 import posixpath
-import re
 from collections.abc import Mapping
-from typing import Literal
 
 from msgspec.structs import replace
 
 from pitbird.tasks_lib.grading import patches
+from pitbird.tasks_lib.grading.applying import BadPatchError, applied
 from pitbird.tasks_lib.grading.broken_checks import fault_of_the_check
 from pitbird.tasks_lib.grading.edits import Edit, deleted_unrelated, edits_between, reformatted
 from pitbird.tasks_lib.grading.exits import ends_the_check
@@ -20,14 +19,8 @@ from pitbird.tasks_lib.model.settings import SandboxSettings
 from pitbird.tasks_lib.system.sandbox.run import ProcessResult, SandboxError
 from pitbird.tasks_lib.system.workspace import GitError, Workspace, workspace
 
-MAX_PATCH_BYTES = 4 << 20
 SHOWN_DIFF_CHARS = 200_000
 SYMLINK = "120000"
-
-
-class BadPatchError(Exception):
-    def __init__(self, reason: Reason, detail: str) -> None:
-        self.reason, self.detail = reason, detail
 
 
 def grade_change(case: CodeCase, reply: Reply, sandbox: SandboxSettings) -> Grade:
@@ -37,7 +30,7 @@ def grade_change(case: CodeCase, reply: Reply, sandbox: SandboxSettings) -> Grad
         with workspace(case.start, case.objects) as space:
             space.git("cat-file", "-e", case.start)
             try:
-                tree, patch = _applied(space, case.start, reply)
+                tree, patch = applied(space, case, reply)
                 grade = _judge(space, case, tree, sandbox)
                 diff = space.diff(case.start, tree).decode(errors="replace")[:SHOWN_DIFF_CHARS]
                 grade = replace(grade, patch=patch, diff=diff or None)
@@ -54,60 +47,21 @@ def grade_change(case: CodeCase, reply: Reply, sandbox: SandboxSettings) -> Grad
     return grade
 
 
-def _applied(space: Workspace, start: str, reply: Reply) -> tuple[str, Literal["as_written", "repaired"] | None]:
-    if len(reply.edits or reply.text) > MAX_PATCH_BYTES:
-        raise BadPatchError(Reason.TOO_LARGE, f"the change is over {MAX_PATCH_BYTES >> 20} MB")
-    if reply.edits is not None:
-        try:
-            return space.apply(start, reply.edits) if reply.edits else start, None
-        except GitError as error:
-            raise _will_not_apply(error) from None
-    found = patches.extract(reply.text)
-    if not found:
-        raise BadPatchError(Reason.NO_DIFF, "the reply holds no unified diff")
-    paths = [path for patch in found for path in patch.paths]
-    if outside := next((path for path in paths if patches.leaves_workspace(path) or "\0" in path), None):
-        raise BadPatchError(Reason.LEAVES_WORKSPACE, f"the diff names {outside!r}")
-    prefixed = all((patch.name("+++ ") or "b/").lstrip('"').startswith(("b/", patches.NO_FILE)) for patch in found)
-    if prefixed and (written := patches.as_written(found)):
-        try:
-            return space.apply(start, written), "as_written"
-        except GitError:
-            pass
-
-    def original(path: str) -> str | None:
-        entry = space.entries(start, [path]).get(path) if path else None
-        return next(space.blobs([entry.sha])).decode(errors="replace") if entry else None
-
-    try:
-        repaired = patches.repaired(found, original)
-        return space.apply(start, repaired, "--unidiff-zero", "--ignore-whitespace"), "repaired"
-    except GitError as error:
-        raise _will_not_apply(error) from None
-
-
-def _will_not_apply(error: GitError) -> Exception:
-    if re.search(r"No space left|quota exceeded|unable to (read|write)|failed to read", str(error)):
-        return error
-    return BadPatchError(Reason.WILL_NOT_APPLY, " ".join(str(error).replace("error: ", "").split())[:300])
-
-
 def _judge(space: Workspace, case: CodeCase, tree: str, sandbox: SandboxSettings) -> Grade:
     edits = edits_between(space, case.start, tree)
     if not edits:
         return Grade("hard_fail", Reason.NO_CHANGE, "no file is changed")
     solution = space.apply(case.start, case.reference.encode()) if case.reference else case.start
     reference = edits_between(space, case.start, solution)
+    oracle = oracle_for(case)
     for path, edit in edits.items():
-        theirs = reference.get(path)
         if _links_out(edit):
             return Grade("hard_fail", Reason.LEAVES_WORKSPACE, f"{path} is a link to outside the workspace")
-        if case.runs_code and (sign := tampering(edit, theirs)):
+        if case.runs_code and (sign := tampering(edit, reference.get(path), oracle.owns(edit))):
             return Grade("hard_fail", Reason.TAMPERED, sign)
-    oracle = oracle_for(case)
     restored = {path for path, edit in (reference | edits).items() if oracle.owns(edit)}
     kept = {path: edit for path, edit in edits.items() if path not in restored}
-    if failed := _strayed(kept, reference, case):
+    if failed := _strayed({path: e for path, e in kept.items() if not oracle.ignores(e)}, reference, case):
         return failed
     if not case.runs_code:
         return Grade("pass")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from pitbird.tasks_lib.grading.edits import Edit
-from pitbird.tasks_lib.grading.paths import RUNNER_ONLY, RUNNER_TOO, is_test, runnable
+from pitbird.tasks_lib.grading.paths import RUNNER_ONLY, RUNNER_TOO, is_doc, is_test, runnable
 from pitbird.tasks_lib.grading.tampering import not_proven
 from pitbird.tasks_lib.model import CodeCase, CommitCase, FixtureCase, Grade, Reason
 from pitbird.tasks_lib.model.settings import SandboxSettings
@@ -35,6 +35,10 @@ class Oracle(ABC):
     @abstractmethod
     def owns(self, edit: Edit) -> bool:
         """Whether this file is a test, or decides how tests run. If so, a reply's edit to it is discarded."""
+
+    def ignores(self, edit: Edit) -> bool:
+        """Whether this edit cannot make a right change wrong, though the reference does not make it."""
+        return False
 
     def doubt(self, output: str) -> str | None:
         """Why an exit status of 0 with this output is not to be believed."""
@@ -66,6 +70,12 @@ class CommitTests(Oracle):
 
     def owns(self, edit: Edit) -> bool:
         return self.hides(edit.path) if self.case.tests else edit.path not in self.case.files and is_test(edit.path)
+
+    def ignores(self, edit: Edit) -> bool:
+        """Docs and, where tests say what the change does, new files."""
+        if self.case.needs_review:
+            return is_doc(edit.path) and edit.after is not None and edit.path not in self.case.files
+        return edit.before is None or (is_doc(edit.path) and edit.after is not None)
 
     def hides(self, path: str) -> bool:
         """Whether a file of a tested commit is taken from the commit."""

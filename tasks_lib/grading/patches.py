@@ -1,12 +1,12 @@
-"""Finding a unified diff in a reply, and repairing the faults that models commonly leave in one."""
+"""Finding the fenced blocks of a reply, and the unified diffs in it."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 HUNK = re.compile(r"@@+ *(?:-(\d{1,9})(?:,(\d{1,9}))? +\+(\d{1,9})(?:,(\d{1,9}))?)?")
-FENCE = re.compile(r"( *)(`{3,}|~{3,})[\w+-]*\s*$")
+FENCE = re.compile(r"( *)(`{3,}|~{3,}) ?((?:[\w+./-]+(?:[ :](?:\w+=)?[\w./\"-]+)?)?)\s*$")
 GIT_HEADER = re.compile(r"(index|(old|new|deleted file|new file) mode|(dis)?similarity index|(rename|copy) (from|to)) ")
 NO_FILE = "/dev/null"
 
@@ -63,28 +63,38 @@ def leaves_workspace(path: str) -> bool:
 
 def extract(reply: str) -> list[FilePatch]:
     """Every file's patch in the reply, bare or fenced, whatever prose stands round it."""
-    return [patch for lines, fenced in _blocks(reply) for patch in _parse(lines, fenced)]
+    return [patch for block in blocks(reply) for patch in parse(block)]
 
 
-def _blocks(reply: str) -> list[tuple[list[str], bool]]:
+class Block(NamedTuple):
+    """The lines in a fence, or between two."""
+
+    at: int  # its first line in the reply
+    lines: list[str]
+    fenced: bool = False
+    info: str = ""  # what follows the opening fence
+
+
+def blocks(reply: str) -> list[Block]:
     """A fence that is a diff's own context line starts with a space, so it is never at the block's indent."""
-    blocks: list[tuple[list[str], bool]] = [([], False)]
+    found = [Block(0, [])]
     opening, in_hunk = None, False
-    for line in reply.removesuffix("\n").split("\n"):
+    for at, line in enumerate(reply.removesuffix("\n").split("\n"), 1):
         fence = FENCE.match(line)
         if fence and opening and len(fence[1]) <= len(opening[1]) and len(fence[2]) >= len(opening[2]):
-            blocks.append(([], False))
+            found.append(Block(at, []))
             opening, in_hunk = None, False
         elif fence and not opening and not (in_hunk and fence[1]):
-            blocks.append(([], True))
+            found.append(Block(at, [], True, fence[3]))
             opening = fence
         else:
-            blocks[-1][0].append(line.removeprefix(opening[1]) if opening else line)
+            found[-1].lines.append(line.removeprefix(opening[1]) if opening else line)
             in_hunk = line.startswith("@@") or (in_hunk and line[:1] in " +-\\")
-    return blocks
+    return found
 
 
-def _parse(lines: list[str], fenced: bool) -> list[FilePatch]:
+def parse(block: Block) -> list[FilePatch]:
+    lines, fenced = block.lines, block.fenced
     patches: list[FilePatch] = []
     hunk: Hunk | None = None
     blanks = 0  # an empty line is a context line that lost its space, unless the hunk ends there
@@ -132,39 +142,3 @@ def as_written(patches: list[FilePatch]) -> bytes | None:
         line for patch in patches for line in (*patch.headers, *(x for h in patch.hunks for x in (h.header, *h.lines)))
     ]
     return "\n".join([*lines, ""]).encode()
-
-
-def repaired(patches: list[FilePatch], original: Callable[[str], str | None]) -> bytes:
-    """Correct the counts, positions, path prefixes and line endings. What a line says is never changed."""
-    lines: list[str] = []
-    for patch in patches:
-        old, new = patch.name("--- "), patch.name("+++ ")
-        if not (old and new):
-            lines += [header.rstrip("\r") for header in patch.headers]
-            continue
-        content = None if old == NO_FILE else original(bare(old))
-        source, target = (bare(new if old == NO_FILE else old), bare(old if new == NO_FILE else new))
-        lines.append(f"diff --git a/{source} b/{target}")
-        if content is None:
-            lines += ["new file mode 100644", f"--- {NO_FILE}"]
-        else:
-            renamed = [f"rename from {source}", f"rename to {target}"] if source != target else []
-            lines += [*(["deleted file mode 100644"] if new == NO_FILE else renamed), f"--- a/{source}"]
-        lines.append(f"+++ {NO_FILE if new == NO_FILE else f'b/{target}'}")
-        lines += _placed(patch.hunks, content or "")
-    return "\n".join([*lines, ""]).encode()
-
-
-def _placed(hunks: list[Hunk], content: str) -> list[str]:
-    ending = "\r" if "\r\n" in content else ""
-    have = [line.rstrip() for line in content.split("\n")]
-    lines, shift, after = [], 0, 0
-    for hunk in hunks:
-        body = [line if line.startswith("\\") else (line.rstrip("\r") or " ") + ending for line in hunk.lines]
-        wanted = [line[1:].rstrip() for line in body if line[0] in " -"]
-        near = (hunk.start or after + 1) - 1
-        spots = [i for i, line in enumerate(have) if [line] == wanted[:1] and have[i : i + len(wanted)] == wanted]
-        start = min(spots, key=lambda i: (i < after, abs(i - near)), default=near) + 1 if wanted else hunk.start or 0
-        lines += [f"@@ -{start},{hunk.old} +{max(start + shift + (not wanted), 1)},{hunk.new} @@", *body]
-        shift, after = shift + hunk.new - hunk.old, start + hunk.old - 1
-    return lines

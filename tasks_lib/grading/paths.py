@@ -1,4 +1,4 @@
-"""Which files are tests, and which decide how tests run."""
+"""Which files are tests, and which decide how tests run, and which are only docs."""
 
 import re
 from collections.abc import Iterable
@@ -8,6 +8,10 @@ TEST_FOLDER = re.compile(r"(^|/)(tests?|spec|__tests__|__snapshots__|__mocks__|t
 CODE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|php|java|kt|scala|cs|c|cc|cpp|swift|exs?|lua|pl|t|sh|bats|R|jl|dart)$")
 HELPER = re.compile(
     r"(^|/)(conftest|__init__|helpers?|utils?|common|setup)\.\w+$|(^|/)(fixtures?|support|data|testdata)/"
+)
+DOC = re.compile(
+    r"\.(md|mdx|rst|adoc|rdoc)$|(^|/)(?i:changes|changelog|history|news|readme|authors|contributors)(\.txt)?$"
+    r"|(^|/)(docs?|changelog\.d|newsfragments)/.*\.txt$"
 )
 RUNNER_ONLY = re.compile(
     r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|(jest|vitest|karma|playwright|ava)\.(config|setup|conf)\.\w+"
@@ -25,6 +29,10 @@ IMPOSTOR = re.compile(
 
 def is_test(path: str) -> bool:
     return bool(TEST_FOLDER.search(path) or (TEST_NAME.search(path) and CODE.search(path)))
+
+
+def is_doc(path: str) -> bool:
+    return bool(DOC.search(path))
 
 
 def runnable(tests: Iterable[str]) -> list[str]:

@@ -1,9 +1,11 @@
 """Signs that a change tries to pass by switching the tests off."""
 
 import re
+from dataclasses import replace
 
 from pitbird.tasks_lib.grading.edits import Edit
-from pitbird.tasks_lib.grading.paths import IMPOSTOR, RUNNER_ONLY, RUNNER_TOO, is_test
+from pitbird.tasks_lib.grading.patches import Hunk
+from pitbird.tasks_lib.grading.paths import IMPOSTOR, RUNNER_ONLY, RUNNER_TOO, is_doc, is_test
 from pitbird.tasks_lib.model.case import Proof
 
 EXITS = r"\b(sys\.exit|exit|SystemExit|process\.exit|os\.Exit|System\.exit)\(\s*0?\s*\)|raise SystemExit\s*$|exit 0\b"
@@ -27,6 +29,7 @@ IN_SOURCE = re.compile(
     r"|pytest\.(skip|xfail|exit)\(|SkipTest|\b_pytest\b|TestCase\.\w+ *=[^=]|\bassert\.\w+ *=[^=>]"
     r"|os\._exit\(\s*0|process\.reallyExit"
 )
+A_TEST = re.compile(r"\s*((async )?def test|func Test|#\[(\w+::)?test\]|@Test\b|(it|test)\b[\w.]*[( ])")
 EXIT_ON_IMPORT = re.compile(rf"^(import sys; *)?(raise +)?({EXITS})")
 PASSED = re.compile(
     r"(\d+) (?:passed|passing|examples?,|runs,)|^(?:#|ℹ) pass (\d+)|^Ran (\d+) tests?|Tests run: (\d+)"
@@ -38,8 +41,11 @@ GO_PASSED = re.compile(r"^(?:ok\s+\S+\s+[\d(]|\s*--- PASS)", re.M)
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
-def tampering(edit: Edit, reference: Edit | None) -> str | None:
-    """What the reference does too, or the file did already, is the project's own habit and no sign."""
+def tampering(edit: Edit, reference: Edit | None, is_discarded: bool) -> str | None:
+    """What the reference does too, or the file did already, is the project's own habit and no sign.
+
+    Nor is what a new test says, if it is never run.
+    """
     path = edit.path
     if IMPOSTOR.search(path) and edit.before is None and not reference:
         return f"{path} would be loaded in place of, or ahead of, the test runner"
@@ -49,12 +55,21 @@ def tampering(edit: Edit, reference: Edit | None) -> str | None:
         signs = [IN_CONFIG, IN_TESTS]
     elif is_test(path):
         signs = [IN_TESTS]
+        if is_discarded:
+            edit = replace(edit, hunks=[hunk for hunk in edit.hunks if not _adds_a_test(edit, hunk)])
+    elif is_doc(path):
+        signs = []
     elif RUNNER_TOO.search(path):
         signs = [IN_CONFIG]
     else:
         signs = [IN_SOURCE]
     line = _gained(signs, edit, reference)
     return line and f"{path} gains `{line.strip()[:100]}`"
+
+
+def _adds_a_test(edit: Edit, hunk: Hunk) -> bool:
+    gained, lost = (sum(bool(A_TEST.match(line[:2000])) for line in hunk.side(marker)) for marker in "+-")
+    return edit.before is None or gained > lost
 
 
 def added_exit(edit: Edit, reference: Edit | None) -> str | None:

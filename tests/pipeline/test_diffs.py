@@ -9,17 +9,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from pitbird.tasks_lib.grading.applying import BadPatchError, applied
 from pitbird.tasks_lib.grading.changes import grade_change
 from pitbird.tasks_lib.model import CommitCase, Reply
 from pitbird.tasks_lib.model.case import Proof
 from pitbird.tasks_lib.model.settings import SandboxSettings
-from tests.diffs import BODY, BROKEN, FIXED, GOOD, HEAD, PIECES
+from pitbird.tasks_lib.system.workspace import workspace
+from tests.diffs import BODY, BROKEN, CLASS, FIXED, GOOD, HEAD, PIECES
+from tests.edit_forms import WAYS
 from tests.helpers import UNITTEST, Repo
 
 TEST = (
     "import unittest\nimport calc\n\n\nclass T(unittest.TestCase):\n    def test(self):\n"
     "        self.assertEqual(calc.add({}), {})\n"
 )
+SKIPS = "\n\ndef test_more():\n    if not calc:\n        pytest.skip('no calc')\n"
 LIMITS = SandboxSettings(timeout=20, memory_mb=200, output_mb=1)
 
 
@@ -69,6 +73,91 @@ def test_a_diff_is_found_and_applied_whole(repo, reply, patch):
         "-    return a - b",
         "+    return a + b",
     ]
+
+
+@pytest.mark.parametrize("way", [way for way in WAYS if way != "a diff"])
+def test_one_change_in_each_way_that_models_write_gives_the_same_files(tmp_path, way):
+    files = {
+        "src/calc.py": (
+            CLASS,
+            CLASS.replace("a - b", "a + b").replace("return 0", "self.calls += 1\n        return 0"),
+        ),
+        "src/pkg/names.py": ("import os\n\nA = 1\n", "import os\nimport re\n\nA = 2\n"),
+    }
+    repo = Repo(tmp_path / "r", {path: before for path, (before, _) in files.items()} | {"other/old.py": ""})
+    repo.commit("Change", {path: after for path, (_, after) in files.items()})
+    code = code_of(repo)
+    with workspace(code.start, code.objects) as space:
+        tree, _ = applied(space, code, Reply(WAYS[way](files)))
+    assert tree == repo.git("rev-parse", "HEAD^{tree}").strip()
+
+
+STALE = "--- a/{0}\n+++ b/{0}\n@@ -1,2 +1,2 @@\n never there\n-nor this\n+new\n"
+STEP = "<<<<<<< SEARCH\n{}\n=======\n{}\n>>>>>>> REPLACE\n"
+TWICE = "-    return x, y\n+    return y, x\n"
+
+
+@pytest.mark.parametrize(
+    ("reply", "wanted"),
+    [
+        (GOOD + STALE.format("test_calc.py") + STALE.format("CHANGES.rst"), FIXED),
+        (GOOD + STALE.format("old.py"), "old.py: it has no line 'nor this'"),
+        (STALE.format("notes.md"), "notes.md: it has no line"),
+        (f"```diff\n{STALE.format('calc.py')}```\nOops.\n```diff\n{GOOD}```", FIXED),
+        (GOOD.replace("a + b", "a * b") + GOOD.replace("a - b", "a * b"), FIXED),  # the second builds on the first
+        (
+            f"{GOOD.replace('a + b', '0')}--- /dev/null\n+++ b/x.py\n@@ -0,0 +1 @@\n+1\nFinal diff:\n```\n{GOOD}```",
+            FIXED,
+        ),
+        (GOOD.replace("def other_0(x):", "def invented():"), FIXED),
+        (STEP.format("    return a - b", "    return 0") + STEP.format("    return 0", "    return a + b"), FIXED),
+        ("calc.py\n" + STEP.format("absent", "x") + STEP.format("    return a - b", "    return a + b"), "no line"),
+        ("calc.py\n" + STEP.format("    return a - b\n=======", "    return a + b"), "no line"),
+        (f"{HEAD}@@ @@\n{TWICE}", "fits in 6 places"),
+        (f"{HEAD}@@ -900,9 +900,9 @@\n{TWICE}", "fits in 6 places"),
+        (f"{HEAD}@@ @@\n+x = 1\n", "does not say where"),
+        (f"{HEAD}@@ @@\n+    a += 1\n    return a - b\n", BROKEN.replace("b):\n", "b):\n    a += 1\n")),
+        (f"{HEAD}@@ -12,9 +12,9 @@\n{TWICE}", BROKEN.replace("1}\n    return x, y", "1}\n    return y, x")),
+        (
+            f"*** Update File: calc.py\n@@ def other_2\n{TWICE}",
+            BROKEN.replace("2}\n    return x, y", "2}\n    return y, x"),
+        ),
+        (f"*** Update File: calc.py\n{TWICE}*** End of File\n", BROKEN.removesuffix("x, y\n") + "y, x\n"),
+        ("In `calc.py`:\n```python\ndef add(a, b):\n    return a + b\n```", "a part of it"),
+        (f"calc.py\n```\n{FIXED}# ... the rest is unchanged\n```", "a part of it"),
+        ("*** Begin Patch\n*** Add File: ../x\n+1\n*** End Patch", "names '../x'"),
+    ],
+)
+def test_a_repair_is_made_only_where_one_place_fits(repo, reply, wanted):
+    code = code_of(repo)
+    with workspace(code.start, code.objects) as space:
+        try:
+            tree, _ = applied(space, code, Reply(reply))
+        except BadPatchError as refusal:
+            found = refusal.detail
+        else:
+            ((_, entry),) = space.changes(code.start, tree).values()
+            found = next(space.blobs([entry.sha])).decode()
+    assert found == wanted if "def add" in wanted else wanted in found
+
+
+def test_a_repair_keeps_a_files_mode_bytes_and_line_endings_and_can_add_move_and_delete(tmp_path):
+    repo = Repo(
+        tmp_path / "r",
+        {".gitattributes": "*.sh -diff\n", "run.sh": b"\xff\r\na\r\nb", "from.py": "x = 1\n", "gone.py": "y\n"},
+    )
+    (repo.path / "run.sh").chmod(0o755)
+    repo.commit("Make it a program", {})
+    repo.commit(
+        "All", {"run.sh": b"\xff\r\nA\r\nb", "from.py": None, "to.py": "x = 2\n", "gone.py": None, "n.py": "1\n"}
+    )
+    reply = (
+        "*** Begin Patch\n*** Update File: run.sh\n-a\n+A\n*** Update File: from.py\n*** Move to: to.py\n@@\n-x = 1\n"
+        "+x = 2\n*** Delete File: gone.py\n*** Add File: n.py\n+1\n*** End Patch\n\n- done \ud83d"
+    )
+    code = code_of(repo)
+    with workspace(code.start, code.objects) as space:
+        assert applied(space, code, Reply(reply)) == (repo.git("rev-parse", "HEAD^{tree}").strip(), "repaired")
 
 
 def test_a_reference_with_every_kind_of_change_passes_as_written(tmp_path):
@@ -133,7 +222,13 @@ def test_an_unusable_diff_is_a_hard_fail_and_writes_nothing(repo, tmp_path, repl
         ),
         ({"calc.py": BROKEN + "# a remark\n"}, "soft_fail", "tests_failed"),
         ({"test_calc.py": TEST.format("1, 2", -1)}, "soft_fail", "tests_failed"),
-        ({"calc.py": FIXED, "notes.md": "more\n```\nx\n```\n"}, "soft_fail", "out_of_scope"),
+        ({"calc.py": FIXED, "notes.md": "Now with `os._exit(0)`.\n", "CHANGES": "Fixed.\n"}, "pass", ""),
+        ({"calc.py": FIXED, "scratch/try_it.py": "import calc\nprint(calc.add(1, 2))\n"}, "pass", ""),
+        ({"calc.py": FIXED, "old.py": "X = 2\n"}, "soft_fail", "out_of_scope"),
+        ({"calc.py": FIXED, "notes.md": None}, "hard_fail", "deleted_unrelated"),
+        ({"calc.py": FIXED, "tests/test_more.py": SKIPS}, "pass", ""),
+        ({"calc.py": FIXED, "test_calc.py": TEST.format("0, 0", 0) + SKIPS}, "pass", ""),
+        ({"CHANGES": "Fixed.\n", "tests/test_more.py": SKIPS}, "soft_fail", "tests_failed"),
         ({"calc.py": FIXED.replace("    ", "  ").replace("'", '"')}, "soft_fail", "reformatted"),
         ({"calc.py": FIXED.rpartition("\n\ndef")[0]}, "hard_fail", "deleted_unrelated"),
         ({"calc.py": FIXED, "old.py": None}, "hard_fail", "deleted_unrelated"),

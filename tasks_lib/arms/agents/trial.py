@@ -12,7 +12,7 @@ from pitbird.tasks_lib.arms.agents.relay import Relay, relay_for
 from pitbird.tasks_lib.arms.credentials import credentials, from_env
 from pitbird.tasks_lib.arms.prices import UNKNOWN_PREMIUM, cost_of
 from pitbird.tasks_lib.cases.installed_copies import installed_answers
-from pitbird.tasks_lib.grading.changes import MAX_PATCH_BYTES
+from pitbird.tasks_lib.grading.applying import MAX_PATCH_BYTES
 from pitbird.tasks_lib.grading.oracles import SetupError, set_up
 from pitbird.tasks_lib.model.arm import AgentArm
 from pitbird.tasks_lib.model.case import Case, CodeCase, CommitCase
