@@ -1,10 +1,11 @@
-"""Mining and workspaces. BENCH_REPO names a clone of a small pytest project with a linear history."""
+"""Mining and workspaces. BENCH_REPO names clones of pytest projects, each with a .venv if it needs one."""
 
 import json
 import os
 import statistics
 import subprocess
 import time
+from pathlib import Path
 
 from benchmarks.measure import PITBIRD, TOOLS, folder, measure, median_of
 from pitbird.tasks_lib.system.workspace import workspace
@@ -33,34 +34,23 @@ def made_up_history(path, files, commits):
 
 
 def against_homefield(source):
-    test = f"{TOOLS / 'pytest/bin/python'} -m pytest -q"
+    """The command is wrapped, so that neither tool can tell from it what the runner is."""
+    python = source / ".venv/bin/python"
+    test = f"true && {python if python.exists() else TOOLS / 'pytest/bin/python'} -m pytest -q"
     with folder() as here:
         subprocess.run(["git", "clone", "-q", source, here / "repo"], check=True)
         ours = measure(
             PITBIRD, "mine", "repo", "--out", "cases", "--count", 20, "--test", f"{test} {{tests}}", cwd=here
         )
         assert len(list((here / "cases").iterdir())) == 20
-        theirs = measure(
-            TOOLS / "peers/bin/homefield",
-            "--repo",
-            "repo",
-            "mine",
-            "--limit",
-            20,
-            "--max-files",
-            4,
-            "--test-cmd",
-            f"{test} {{files}}",
-            cwd=here,
-        )
+        options = ("--limit", 20, "--max-files", 4, "--test-cmd", f"export PYTHONPATH=src; {test} {{files}}")
+        theirs = measure(TOOLS / "peers/bin/homefield", "--repo", "repo", "mine", *options, cwd=here)
         assert "Mined 20 task" in theirs.out, theirs.out
-        print(
-            f"20 validated cases: pitbird {ours}; homefield {theirs}, {theirs.seconds / ours.seconds:.1f} "
-            "times as long",
-            flush=True,
+        ratio = f"{theirs.seconds / ours.seconds:.1f} times as long"
+        print(f"20 validated cases of {source.name}: pitbird {ours}; homefield {theirs}, {ratio}", flush=True)
+        plain = median_of(
+            3, "sh", "-c", f"rm -rf plain && {PITBIRD} mine repo --out plain --count 300 --test ''", cwd=here
         )
-        command = ("sh", "-c", f"rm -rf plain && {PITBIRD} mine repo --out plain --count 300")
-        plain = median_of(3, *command, cwd=here)
         disk = int(subprocess.check_output(["du", "-sk", here / "plain"]).split()[0]) / 1000
         print(
             f"{len(list((here / 'plain').iterdir()))} cases without tests: {plain}, {disk:.1f} MB of disk", flush=True
@@ -68,9 +58,10 @@ def against_homefield(source):
 
 
 def main():
-    if source := os.environ.get("BENCH_REPO"):
-        against_homefield(source)
-    else:
+    sources = os.environ.get("BENCH_REPO", "").split()
+    for source in sources:
+        against_homefield(Path(source).resolve())
+    if not sources:
         print("Set BENCH_REPO to compare with homefield.")
     with folder() as here:
         head, seconds = made_up_history(here / "repo", 10_000, 50_000), []

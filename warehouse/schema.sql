@@ -23,7 +23,7 @@ CREATE OR REPLACE TABLE trials (
     attempts INTEGER, input_tokens BIGINT, output_tokens BIGINT, cost_usd DOUBLE, seconds DOUBLE,
     total_seconds DOUBLE, started_at TIMESTAMP, checked BOOLEAN, reasoning VARCHAR,
     tool_calls STRUCT(name VARCHAR, arguments VARCHAR)[], diff VARCHAR, patch VARCHAR, turns INTEGER, fault VARCHAR,
-    provider VARCHAR, fingerprint VARCHAR, reused_from VARCHAR, reused_cost_usd DOUBLE
+    provider VARCHAR, fingerprint VARCHAR, reused_from VARCHAR, reused_cost_usd DOUBLE, strayed VARCHAR[]
 );
 
 CREATE OR REPLACE TABLE verdicts (
@@ -68,7 +68,8 @@ WITH counted AS (
         quantile_cont(seconds, [0.5, 0.95, 0.99]) AS latency,
         count(patch) AS diffs_asked,
         count(*) FILTER (patch = 'as_written') AS diffs_valid,
-        count(*) FILTER (patch = 'repaired') AS diffs_repaired
+        count(*) FILTER (patch = 'repaired') AS diffs_repaired,
+        count(strayed) AS strayed
     FROM pitbird_trials GROUP BY run_id, arm
 )
 SELECT
@@ -78,7 +79,7 @@ SELECT
     checked_cost_usd / nullif(passed, 0) AS cost_per_pass,
     latency[1] AS p50_seconds, latency[2] AS p95_seconds, latency[3] AS p99_seconds,
     soft_fails, hard_fails, errors, skipped, unchecked, known_cost_usd, unknown_costs, input_tokens, output_tokens,
-    diffs_asked, diffs_valid, diffs_repaired, unneeded, reused
+    diffs_asked, diffs_valid, diffs_repaired, unneeded, reused, strayed
 FROM counted c JOIN arms a USING (run_id, arm) JOIN runs r USING (run_id);
 
 CREATE OR REPLACE VIEW daily AS

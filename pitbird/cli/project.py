@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 from msgspec.structs import asdict
@@ -13,6 +13,9 @@ from pitbird.tasks_lib.config.schema import MineSettings
 from pitbird.tasks_lib.config.validate import convert
 from pitbird.tasks_lib.report.text import gist
 from pitbird.tasks_lib.system.text import brief
+
+if TYPE_CHECKING:
+    from pitbird.tasks_lib.mining.progress import Mined
 
 
 def demo(*, folder: Path = Path("pitbird-demo")) -> None:
@@ -32,7 +35,7 @@ def init(*, model: Several = (), base_url: str | None = None, test: str | None =
     Args:
         model: The model you use now; repeat it for each candidate.
         base_url: Their endpoint. Else MODEL_BASE_URL is read at each run.
-        test: This repository's test command; {tests} stands for a commit's test files.
+        test: This repository's test command, else the usual one; {tests} stands for test files.
     """
     from pitbird.commands.init import write_project
 
@@ -55,6 +58,8 @@ def mine(
     tag: str | None = None,
     sensitive: Several = (),
     stability_runs: int = 3,
+    fill: bool = False,
+    suite_seconds: float = 30,
     explain: bool = False,
     json: AsJson = False,
 ) -> None:
@@ -64,41 +69,54 @@ def mine(
         repo: A git clone.
         folder: The folder of cases. Cases that are there already are kept.
         count: How many cases the folder should hold.
-        max_files: Drop commits that change more files.
+        max_files: Drop commits that change more source files.
         path: Only commits that touch this glob. Repeat it for more.
         since: Only commits after this date.
-        test: The test command; {tests} stands for the commit's test files.
+        test: The test command, else the usual one; {tests} stands for test files. "" runs none.
         setup: A command to run before it, with the network.
-        untested: With --test, also keep commits that bring no test.
+        untested: Also keep commits that bring no test.
         tag: Only commits of this kind; --count then counts that kind.
         sensitive: A glob of paths to tag as sensitive, in place of the built-in ones.
         stability_runs: How often the tests must fail before the commit and pass after it.
-        explain: List every dropped commit.
+        fill: Make up the count with tested functions to write again.
+        suite_seconds: On a slower suite, a trial runs as many related tests as take this long.
+        explain: List all that is dropped.
     """
 
+    from pitbird.tasks_lib.mining.mine import NothingMinedError, summary
     from pitbird.tasks_lib.mining.mine import mine as mine_cases
-    from pitbird.tasks_lib.mining.selection import EXPOSES_A_SECRET
 
-    given = MineSettings(
-        ".", count, max_files, path, since, test, setup, untested, tag, stability_runs, sensitive or None
-    )
-    settings = convert(asdict(given), MineSettings, "mine")  # which checks the ranges
-    mined = mine_cases(repo, folder, settings, project())
+    given = MineSettings(".", count, max_files, path, since, test, setup, untested, tag, stability_runs)
+    options = asdict(given) | {"sensitive": sensitive or None, "fill": fill, "suite_seconds": suite_seconds}
+    try:
+        mined = mine_cases(repo, folder, convert(options, MineSettings, "mine"), project())
+    except NothingMinedError as error:
+        if explain and not json:
+            _print_dropped(error.mined, explain)
+        raise
     if json:
-        dropped = [{"commit": commit, "reason": reason, "detail": detail} for commit, reason, detail in mined.dropped]
-        print_json({"out": str(folder), "kept": mined.kept, "already_there": mined.already_there, "dropped": dropped})
+        found = {"out": str(folder), "kept": [case.name for case in mined.kept], "already_there": mined.already_there}
+        dropped = [one._asdict() for one in mined.dropped]
+        print_json(found | {"dropped": dropped, "test": mined.test, "notes": mined.notes})
         return
-    short = " That is all the history gives." * (len(mined.kept) + mined.already_there < count)
-    beside = f", beside {mined.already_there} already there" * bool(mined.already_there)
-    out(f"Mined {len(mined.kept)} cases into {folder}{beside}.{short}", "bold")
+    more = " --fill makes up the count with functions to write again." * bool(mined.test and not fill and not tag)
+    out(summary(mined, folder) + f" That is all that it gives.{more}" * (mined.count < count), "bold")
+    _print_dropped(mined, explain)
+    for note in mined.notes:
+        out(note, "dim")
+    if not mined.test:
+        out("With no tests, these are graded on validity and scope, and a verdict waits for `pitbird review`.", "dim")
+
+
+def _print_dropped(mined: "Mined", explain: bool) -> None:
+    from pitbird.tasks_lib.mining.workshop import EXPOSES_A_SECRET
+
     for reason, times in mined.reasons:
         out(f"{times:>6,} dropped: {reason}")
-        for commit, why, detail in mined.dropped:
-            if why == reason and (explain or reason == EXPOSES_A_SECRET):
-                out(f"{'':8}{commit[:10]} {brief(gist(detail), 160)}", "dim")
-    if not test:
-        note = "Without --test, these are graded on validity and scope alone, and a verdict waits for `pitbird review`."
-        out(note, "dim")
+        for one in mined.dropped if explain or reason == EXPOSES_A_SECRET else ():
+            if one.reason == reason:
+                said = (one.commit[:10], brief(one.subject, 60), one.detail and f"({brief(gist(one.detail), 160)})")
+                out(f"{'':8}{' '.join(filter(None, said))}", "dim")
 
 
 def serve(*, port: Port = 4200) -> None:

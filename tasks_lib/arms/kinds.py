@@ -2,13 +2,14 @@
 
 from typing import Any, TypeVar
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from pitbird.tasks_lib.arms.agents.clis import cli_for
 from pitbird.tasks_lib.config.schema import ArmSettings
 from pitbird.tasks_lib.model import AgentArm, ApiArm, Arm, Json, RecordedArm, digest
 
 Kind = TypeVar("Kind", bound=Arm)
+USUAL_LIMITS = {"max_turns": 8, "trial_budget_usd": 0.5, "trial_tokens": 200_000, "timeout": 600}
 
 
 def arm_from(name: str, settings: ArmSettings, cli_version: str, **settled: Any) -> ApiArm | AgentArm:
@@ -24,7 +25,14 @@ def recorded_arm() -> RecordedArm:
 
 
 def _build(kind: type[Kind], name: str, settings: ArmSettings, cli_version: str, settled: Json) -> Kind:
-    own = {"name": name, "cli_version": cli_version, "settings_hash": settings_hash(settings)}
+    unset = {limit: usual for limit, usual in USUAL_LIMITS.items() if getattr(settings, limit) is None}
+    settings = replace(settings, **unset)
+    own = {
+        "name": name,
+        "cli_version": cli_version,
+        "settings_hash": settings_hash(settings),
+        "unset_limits": (*unset,),
+    }
     fields: Json = asdict(settings) | own | settled
     return kind(**{key: value for key, value in fields.items() if key in kind.__struct_fields__})
 

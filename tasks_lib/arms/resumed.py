@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from pitbird.tasks_lib.arms.agents.repository_work import for_a_repository
 from pitbird.tasks_lib.arms.credentials import KEY, host_of
 from pitbird.tasks_lib.arms.keys import belongs_elsewhere, owners, variables_of
 from pitbird.tasks_lib.arms.validation import PACE_KEYS
@@ -28,6 +29,7 @@ def with_todays_access(plan: Plan, today: Iterable[Arm], config: Config, later: 
 def _updated(arm: AnyArm, now: Arm) -> AnyArm:
     keys = [*PACE_KEYS, *(FOR_ONE_HOST if variables_of(now) or not variables_of(arm) else ())]
     keys += PROGRAMS if isinstance(arm, AgentArm) and isinstance(now, AgentArm) and _has_moved(arm) else ()
+    now = for_a_repository(now) if isinstance(now, AgentArm) and getattr(arm, "in_repository", False) else now
     return replace(arm, **{key: getattr(now, key) for key in keys})
 
 

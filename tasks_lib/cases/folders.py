@@ -13,8 +13,8 @@ from pitbird.tasks_lib.config.project import make_home
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.user_files import read_text
 from pitbird.tasks_lib.config.validate import convert
-from pitbird.tasks_lib.model import Case, CodeCase, CommitCase, FixtureCase, Json, PitbirdError
-from pitbird.tasks_lib.model.case import Proof
+from pitbird.tasks_lib.model import Case, CodeCase, CommitCase, FixtureCase, Json, PitbirdError, digest
+from pitbird.tasks_lib.model.case import REBUILD, Expectations, Proof
 from pitbird.tasks_lib.model.settings import Count, Settings
 from pitbird.tasks_lib.system.secrets import find_secret
 from pitbird.tasks_lib.system.workspace import FILE_MODES, GitError, Store
@@ -38,6 +38,8 @@ class CaseMetadata(Settings, frozen=True, omit_defaults=True):
     test: str | None = None
     setup: str | None = None
     proof: Proof | None = None
+    expects: Expectations | None = None
+    parent: str | None = None  # where the change starts, if that is not the commit's own parent
 
 
 def own_store(config: Config) -> Store:
@@ -67,7 +69,8 @@ def read_case_folders(folder: Path, config: Config) -> Iterator[tuple[str, Case]
         if hit := find_secret(instruction, config.secrets.allow):
             raise hit.refusal(f"{path / 'prompt.txt'}, line {hit.line}")
         if metadata.commit:
-            case, files = _mined(path, metadata, instruction, repositories((path / metadata.repo).resolve(), folder))
+            repo = repositories((path / metadata.repo).resolve(), folder)
+            case, files = _mined(path, metadata, instruction, repo, config)
         else:
             case, files = _written(path, metadata, instruction, config)
         for name, content in files.items():
@@ -108,20 +111,39 @@ def content_at(commit: git.Commit, path: str) -> bytes | None:
     return bytes(entry.data_stream.read()) if entry.type == "blob" else None
 
 
-def _mined(path: Path, metadata: CaseMetadata, instruction: str, repo: git.Repo) -> tuple[CodeCase, Files]:
-    try:
-        parent = repo.commit(metadata.commit).parents[0]
-        files = {name: content_at(parent, name) for name in shown_files(metadata.files, bool(metadata.tests))}
-        start = parent.tree.hexsha
-    except (ValueError, IndexError, git.BadName, git.BadObject):
-        fix = "Fetch the full history: `git fetch --unshallow`, or `fetch-depth: 0` in CI."
-        raise PitbirdError(path, f"the repository lacks commit {metadata.commit} or its parent", fix) from None
+def _mined(
+    path: Path, metadata: CaseMetadata, instruction: str, repo: git.Repo, config: Config
+) -> tuple[CodeCase, Files]:
     reference = read_text(path / "reference.diff")
     if reference.partition("\n")[0].endswith("\r"):  # a checkout on Windows converted the whole file
         reference = reference.replace("\r\n", "\n")
-    shared = _shared_fields(path, metadata, instruction)
-    own: Json = {"repo": str(repo.working_dir), "test": metadata.test, "tests": metadata.tests, "proof": metadata.proof}
-    return CommitCase(**shared, **own, objects=objects_of(repo), start=start, reference=reference), files
+    objects, names = objects_of(repo), shown_files(metadata.files, bool(metadata.tests))
+    try:
+        commit = repo.commit(metadata.parent or metadata.commit)
+        commit = commit if metadata.parent or metadata.kind == REBUILD else commit.parents[0]
+        start, files = commit.tree.hexsha, {name: content_at(commit, name) for name in names}
+    except (ValueError, IndexError, git.BadName, git.BadObject):
+        fix = "Fetch the full history: `git fetch --unshallow`, or `fetch-depth: 0` in CI."
+        raise PitbirdError(path, f"the repository lacks commit {metadata.commit} or its parent", fix) from None
+    own = {name: getattr(metadata, name) for name in ("test", "tests", "proof", "expects")}
+    if metadata.kind == REBUILD:
+        own["rebuilt_from"] = start
+        store, start = without_the_function(repo, start, reference, path, config)
+        entries, objects = store.entries(start, names), str(store.folder / "objects")
+        files = dict(zip(entries, store.blobs(entry.sha for entry in entries.values()), strict=True))
+    own |= _shared_fields(path, metadata, instruction) | {"repo": str(repo.working_dir)}
+    return CommitCase(**own, objects=objects, start=start, reference=reference), files
+
+
+def without_the_function(repo: git.Repo, tree: str, reference: str, path: Path, config: Config) -> tuple[Store, str]:
+    """The tree that a rebuild case starts from. It is in no commit, so a store of pitbird's keeps what differs."""
+    objects = objects_of(repo)
+    store = Store(make_home(config.root) / "rebuild" / digest(objects), [objects], sha256=len(tree) == 64)
+    try:
+        return store, store.apply(tree, reference.encode(), "--reverse")
+    except GitError:
+        fix = "Put it back as it was, or delete the case and mine again."
+        raise PitbirdError(path / "reference.diff", "it does not lead to the case's commit", fix) from None
 
 
 def _written(path: Path, metadata: CaseMetadata, instruction: str, config: Config) -> tuple[CodeCase, Files]:

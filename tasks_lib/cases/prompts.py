@@ -1,9 +1,9 @@
 """The prompt that asks an API arm for a change to files."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
-from pitbird.tasks_lib.grading.paths import RUNNER_ONLY, is_test
+from pitbird.tasks_lib.grading.paths import CHANGELOG, RUNNER_ONLY, is_source, is_test
 
 MAX_PROMPT_BYTES = 600_000
 
@@ -17,8 +17,12 @@ Reply with one unified diff in git's format (`--- a/path`, `+++ b/path`, `@@` hu
 in a ```diff block. Change only what is needed."""
 
 
-def shown_files(files: Iterable[str], hidden_tests: bool) -> list[str]:
-    return [path for path in files if not (hidden_tests and (is_test(path) or RUNNER_ONLY.search(path)))]
+def shown_files(files: Sequence[str], hidden_tests: bool) -> list[str]:
+    """Where tests decide, the source alone. Else all but the changelog, unless that is all."""
+    if hidden_tests:
+        sources = list(filter(is_source, files))
+        return sources or [path for path in files if not (is_test(path) or RUNNER_ONLY.search(path))]
+    return [path for path in files if not CHANGELOG.search(path)] or list(files)
 
 
 def diff_prompt(instruction: str, files: Mapping[str, str | None]) -> str:
@@ -28,6 +32,10 @@ def diff_prompt(instruction: str, files: Mapping[str, str | None]) -> str:
 def _listing(path: str, content: str | None) -> str:
     if content is None:
         return f"File `{path}` does not exist yet."
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`{3,}", content))])
     ending = "" if content.endswith("\n") or not content else " (no newline at its end)"
-    return f"File `{path}`{ending}:\n{fence}\n{content.removesuffix(chr(10))}\n{fence}"
+    return f"File `{path}`{ending}:\n{fenced(content)}"
+
+
+def fenced(content: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`{3,}", content))])
+    return f"{fence}\n{content.removesuffix(chr(10))}\n{fence}"

@@ -28,7 +28,7 @@ class ArmSettings(Settings, frozen=True):
     price: Price | None = None
     concurrency: Concurrency | None = None
     requests_per_minute: Annotated[float, Meta(gt=0)] | None = None
-    timeout: Seconds = 600
+    timeout: Seconds | None = None
     retries: Annotated[int, Meta(ge=0, le=20)] = 4
     effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     headers: dict[str, str] = {}
@@ -42,9 +42,9 @@ class ArmSettings(Settings, frozen=True):
     executable: str | None = None
     command: tuple[str, ...] = ()
     version_command: tuple[str, ...] = ()
-    max_turns: Count = 8
-    trial_budget_usd: Annotated[float, Meta(gt=0, le=1e6)] = 0.5
-    trial_tokens: Count = 200_000
+    max_turns: Count | None = None
+    trial_budget_usd: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+    trial_tokens: Count | None = None
     tools: tuple[str, ...] = ("Read", "Edit", "Write", "Bash")
     network: bool | None = None
     env: dict[EnvName, str] = {}
@@ -77,6 +77,8 @@ class MineSettings(Settings, frozen=True):
     tag: str | None = None
     stability_runs: Annotated[int, Meta(ge=1, le=20)] = 3
     sensitive: tuple[str, ...] | None = None
+    fill: bool = False
+    suite_seconds: Seconds = 30
 
 
 class SecretSettings(Settings, frozen=True):

@@ -9,6 +9,8 @@ from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.schema import MineSettings, SuiteSettings
 from pitbird.tasks_lib.model import PitbirdError, Request, digest, suggest
 
+CASES_FOR_A_VERDICT = 100
+
 
 class Suite(NamedTuple):
     name: str
@@ -35,7 +37,8 @@ def find_suite(request: Request, config: Config) -> Suite:
         suite = Suite(name, path, SuiteSettings(str(path)))
         if (path / ".git").exists() and not any(path.glob("*/prompt.txt")):
             mined = config.home / "mined" / f"{slug(path.name)}-{digest(str(path), request.test)[:6]}"
-            return Suite(name, mined, SuiteSettings(str(mined), MineSettings(str(path), test=request.test)))
+            mine = MineSettings(str(path), CASES_FOR_A_VERDICT, test=request.test, fill=True)
+            return Suite(name, mined, SuiteSettings(str(mined), mine))
     if request.test:
         fix = "Give it to `pitbird mine` instead."
         raise PitbirdError("--test", "it applies only when SUITE is a git repository", fix)

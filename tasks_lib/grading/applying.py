@@ -113,6 +113,6 @@ class Files:
             raise NoPlaceError
         if (text := rewritten(self.text(path), edits)) is None:
             return {path: None}
-        sha = self.space.git("hash-object", "-w", "--stdin", stdin=text.encode(errors="surrogateescape")).decode()
+        sha = self.space.add_blob(text.encode(errors="surrogateescape"))
         mode = edits[-1].mode or (self.entries[path].mode if path in self.entries else "100644")
-        return {path: None} | {edits[-1].moved_to or path: Entry(mode, sha.strip())}
+        return {path: None} | {edits[-1].moved_to or path: Entry(mode, sha)}

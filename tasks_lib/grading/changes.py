@@ -1,22 +1,24 @@
 """Grading a change to files, whether an API arm wrote it as a diff or an agent made it."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
 from pitbird.tasks_lib.grading import patches
 from pitbird.tasks_lib.grading.applying import BadPatchError, applied
 from pitbird.tasks_lib.grading.broken_checks import fault_of_the_check
+from pitbird.tasks_lib.grading.checkouts import Checkouts, SetupError
 from pitbird.tasks_lib.grading.edits import Edit, deleted_unrelated, edits_between, reformatted
 from pitbird.tasks_lib.grading.exits import ends_the_check
-from pitbird.tasks_lib.grading.oracles import SetupError, oracle_for, set_up
+from pitbird.tasks_lib.grading.oracles import oracle_for
 from pitbird.tasks_lib.grading.paths import is_test
 from pitbird.tasks_lib.grading.tampering import tampering
 from pitbird.tasks_lib.grading.usability import unusable
 from pitbird.tasks_lib.model import CodeCase, Grade, Reason, Reply
 from pitbird.tasks_lib.model.settings import SandboxSettings
-from pitbird.tasks_lib.system.sandbox.run import ProcessResult, SandboxError
+from pitbird.tasks_lib.system.figures import some
+from pitbird.tasks_lib.system.sandbox.run import SandboxError
 from pitbird.tasks_lib.system.workspace import GitError, Workspace, workspace
 
 SHOWN_DIFF_CHARS = 200_000
@@ -61,33 +63,31 @@ def _judge(space: Workspace, case: CodeCase, tree: str, sandbox: SandboxSettings
             return Grade("hard_fail", Reason.TAMPERED, sign)
     restored = {path for path, edit in (reference | edits).items() if oracle.owns(edit)}
     kept = {path: edit for path, edit in edits.items() if path not in restored}
-    if failed := _strayed({path: e for path, e in kept.items() if not oracle.ignores(e)}, reference, case):
-        return failed
+    judged = {path: edit for path, edit in kept.items() if not oracle.ignores(edit)}
+    strayed = tuple(sorted(judged.keys() - set(case.files))) if case.files else ()
+    if failed := _overreach(judged, reference, case, () if oracle.allows_straying else strayed):
+        return replace(failed, strayed=strayed)
     if not case.runs_code:
         return Grade("pass")
     wanted = space.entries(solution, restored) if restored else {}
-    tested = space.replace(tree, {path: wanted.get(path) for path in restored})
-
-    def run_on(space: Workspace, tree: str) -> ProcessResult:
-        set_up(space, case, case.start, sandbox)
-        space.move_to(tree)
-        return oracle.run(space, sandbox)
+    tested = oracle.with_own_tests(space, space.replace(tree, {path: wanted.get(path) for path in restored}), solution)
+    checkouts = Checkouts(space, case, sandbox)
 
     def passes(tree: str) -> bool:
-        with workspace(case.start, case.objects, str(space.folder / "objects")) as fresh:
-            return oracle.grade(run_on(fresh, tree)).outcome == "pass"
+        return oracle.judge(checkouts, tree, solution)[0].outcome == "pass"
 
-    result = run_on(space, tested)
-    grade = oracle.grade(result)
+    grade, result = oracle.judge(checkouts, tested, solution)
     if grade.outcome == "pass":
         signs = (ends_the_check(space, tested, edit, reference.get(path), passes) for path, edit in kept.items())
-        return next((Grade("hard_fail", Reason.TAMPERED, sign) for sign in signs if sign), grade)
+        grade = replace(grade, detail=_outside(strayed) if strayed else "")
+        grade = next((Grade("hard_fail", Reason.TAMPERED, sign) for sign in signs if sign), grade)
+        return replace(grade, strayed=strayed)
     fault = fault_of_the_check(result.output, case.instruction, kept.values(), oracle.loads_a_script)
     if fault and not (case.reference and passes(solution)):
         return Grade("error", Reason.BROKEN_CHECK, f"{fault}. {result.tail}")
     if discarded := sorted(restored & edits.keys()):
-        return replace(grade, detail=f"{grade.detail}\n(edits to {', '.join(discarded[:3])} were discarded)")
-    return grade
+        grade = replace(grade, detail=f"{grade.detail}\n(edits to {', '.join(discarded[:3])} were discarded)")
+    return replace(grade, strayed=strayed)
 
 
 def _links_out(edit: Edit) -> bool:
@@ -96,12 +96,17 @@ def _links_out(edit: Edit) -> bool:
     return patches.leaves_workspace(posixpath.normpath(posixpath.join(posixpath.dirname(edit.path), edit.after or "")))
 
 
-def _strayed(kept: Mapping[str, Edit], reference: Mapping[str, Edit], case: CodeCase) -> Grade | None:
+def _outside(strayed: Sequence[str]) -> str:
+    return f"it edits {some(strayed)}, which the reference does not"
+
+
+def _overreach(
+    kept: Mapping[str, Edit], reference: Mapping[str, Edit], case: CodeCase, strayed: Sequence[str]
+) -> Grade | None:
     if reference and (deleted := deleted_unrelated(kept, reference)):
         return Grade("hard_fail", Reason.DELETED_UNRELATED, deleted)
-    if case.files and (outside := sorted(kept.keys() - set(case.files))):
-        named = ", ".join(outside[:5])
-        return Grade("soft_fail", Reason.OUT_OF_SCOPE, f"it edits {named}, which the reference does not")
+    if strayed:
+        return Grade("soft_fail", Reason.OUT_OF_SCOPE, _outside(strayed))
     sources = [path for path in case.files if not is_test(path)] or case.files
     if case.needs_review and case.files and not kept.keys() & set(sources):
         return Grade("soft_fail", Reason.OUT_OF_SCOPE, f"it edits none of {', '.join(sources[:5])}")

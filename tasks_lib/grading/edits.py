@@ -5,14 +5,12 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from pitbird.tasks_lib.grading.patches import Hunk, extract
-from pitbird.tasks_lib.system.workspace import Entry, Workspace
+from pitbird.tasks_lib.grading.syntax import Source
+from pitbird.tasks_lib.system.workspace import Entry, Store
 
-DEFINITION = re.compile(
-    r"\s*(?:(?:export|default|public|private|protected|static|async|pub(?:\(\w+\))?|final)\s+)*"
-    r"(?:def|class|function\*?|fn|func(?: \([^)]*\))?|struct|enum|interface|trait|impl|sub|module)\s+(\w+)"
-)
 NEARBY = 40
 DELETED_LINES = 10
 REFORMATTED_LINES = 8
@@ -30,8 +28,17 @@ class Edit:
     def added(self) -> list[str]:
         return [line for hunk in self.hunks for line in hunk.side("+")]
 
+    @property
+    def removed(self) -> list[str]:
+        return [line for hunk in self.hunks for line in hunk.side("-")]
 
-def edits_between(space: Workspace, old: str, new: str) -> dict[str, Edit]:
+    @cached_property
+    def defined(self) -> dict[int, str]:
+        """The names that the file defined before, by the line that each starts on."""
+        return {found.lines[0]: found.name for found in Source(self.path, self.before).definitions()}
+
+
+def edits_between(space: Store, old: str, new: str) -> dict[str, Edit]:
     changes = space.changes(old, new)
     shas = list({entry.sha for pair in changes.values() for entry in pair if entry and entry.mode != "160000"})
     text = {sha: blob.decode(errors="replace") for sha, blob in zip(shas, space.blobs(shas), strict=True)}
@@ -55,8 +62,7 @@ def _strays(edit: Edit, reference: Edit | None) -> Iterator[tuple[Hunk, list[str
     A part is a definition or, in a file that has none, a paragraph.
     """
     lines = (edit.before or "").split("\n")
-    starts = [n for n, line in enumerate(lines, 1) if DEFINITION.match(line[:500])]
-    starts = starts or [n for n, line in enumerate(lines, 1) if not line.strip()]
+    starts = sorted(edit.defined) or [n for n, line in enumerate(lines, 1) if not line.strip()]
     touched: dict[int, list[int]] = {}
     for hunk in reference.hunks if reference else ():
         for number in range(hunk.start or 0, (hunk.start or 0) + max(hunk.old, 1)):
@@ -81,7 +87,10 @@ def deleted_unrelated(edits: Mapping[str, Edit], reference: Mapping[str, Edit]) 
         for hunk, strays in _strays(edit, theirs):
             lost = [line for line in strays if _squashed(line) not in kept]
             net = min(len(lost), sum(map(_has_text, hunk.side("-"))) - sum(map(_has_text, hunk.side("+"))))
-            names = [match[1] for line in lost if (match := DEFINITION.match(line[:500])) and match[1] not in words]
+            heads = (edit.defined.get(n) for n, line in enumerate(hunk.side("-"), hunk.start or 0) if line in lost)
+            names = [name for name in heads if name and name not in words]
+            if names and edit.after is not None and all(_is_left_unused(name, edits) for name in names):
+                continue
             if edit.after is None and lost:
                 return f"it deletes {path}"
             if names and net >= 2:
@@ -91,6 +100,13 @@ def deleted_unrelated(edits: Mapping[str, Edit], reference: Mapping[str, Edit]) 
         if gone >= DELETED_LINES:
             return f"it deletes {gone} lines of {path} that the reference keeps"
     return None
+
+
+def _is_left_unused(name: str, edits: Mapping[str, Edit]) -> bool:
+    """Whether the change removes the code that used a definition, and not only the definition."""
+    uses = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
+    removed = sum(bool(uses.search(line)) for edit in edits.values() for line in edit.removed)
+    return removed > 1 and not any(uses.search(edit.after or "") for edit in edits.values())
 
 
 def reformatted(edits: Mapping[str, Edit], reference: Mapping[str, Edit]) -> str | None:

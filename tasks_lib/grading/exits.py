@@ -16,7 +16,7 @@ def ends_the_check(
         return None
 
     def passes_with(lines: list[str]) -> bool:
-        sha = space.git("hash-object", "-w", "--stdin", stdin="\n".join(lines).encode()).decode().strip()
+        sha = space.add_blob("\n".join(lines).encode())
         return passes(space.replace(tree, {edit.path: entry._replace(sha=sha)}))
 
     lines = (edit.after or "").split("\n")

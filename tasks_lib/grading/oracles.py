@@ -1,36 +1,33 @@
 """What decides whether a change to files is right: a commit's tests, or a fixture's check script."""
 
-import os
 import re
-import shlex
 from abc import ABC, abstractmethod
-from pathlib import Path
 from typing import ClassVar
 
+from pitbird.tasks_lib.grading.by_test import ByTest
+from pitbird.tasks_lib.grading.checkouts import Checkouts
 from pitbird.tasks_lib.grading.edits import Edit
+from pitbird.tasks_lib.grading.inline_tests import with_tests_of
 from pitbird.tasks_lib.grading.paths import RUNNER_ONLY, RUNNER_TOO, is_doc, is_test, runnable
+from pitbird.tasks_lib.grading.suite_runs import SuiteRunner, filled_in
 from pitbird.tasks_lib.grading.tampering import not_proven
 from pitbird.tasks_lib.model import CodeCase, CommitCase, FixtureCase, Grade, Reason
 from pitbird.tasks_lib.model.settings import SandboxSettings
+from pitbird.tasks_lib.system.sandbox.build_caches import keep_caches
 from pitbird.tasks_lib.system.sandbox.run import ProcessResult, SandboxCommand, run_confined
-from pitbird.tasks_lib.system.workspace import Workspace
+from pitbird.tasks_lib.system.workspace import Store, Workspace
 
 LOADS_A_SCRIPT = re.compile(r"(?:^|[;&])\s*(?:source|\.)\s", re.M)
-SETUP_SECONDS = 900
-INSTALLED = (".venv", "venv", "node_modules")
-
-
-class SetupError(Exception):
-    pass
 
 
 class Oracle(ABC):
     name: ClassVar[str]
     failure: ClassVar[Reason]
     loads_a_script = False  # and so may get its commands from the change
+    allows_straying = False
 
     @abstractmethod
-    def run(self, space: Workspace, sandbox: SandboxSettings, timeout: float | None = None) -> ProcessResult: ...
+    def run(self, space: Workspace, sandbox: SandboxSettings) -> ProcessResult: ...
 
     @abstractmethod
     def owns(self, edit: Edit) -> bool:
@@ -43,6 +40,15 @@ class Oracle(ABC):
     def doubt(self, output: str) -> str | None:
         """Why an exit status of 0 with this output is not to be believed."""
         return None
+
+    def with_own_tests(self, store: Store, tree: str, solution: str) -> str:
+        """The tree, with the solution's tests in the files that hold both code and tests."""
+        return tree
+
+    def judge(self, checkouts: Checkouts, tree: str, solution: str) -> tuple[Grade, ProcessResult]:
+        with checkouts.of(tree) as space:
+            result = self.run(space, checkouts.sandbox)
+        return self.grade(result), result
 
     def grade(self, result: ProcessResult) -> Grade:
         if result.limit:
@@ -58,15 +64,23 @@ class CommitTests(Oracle):
 
     def __init__(self, case: CommitCase) -> None:
         self.case, self.template = case, case.test or ""
+        self.allows_straying = not case.needs_review
 
-    @property
-    def command_line(self) -> str:
-        tests = shlex.join(f"./{path}" if path.startswith("-") else path for path in runnable(self.case.tests))
-        return self.template.replace("{tests}", tests)
+    def run(self, space: Workspace, sandbox: SandboxSettings) -> ProcessResult:
+        argv = ("sh", "-c", filled_in(self.template, runnable(self.case.tests)))
+        return run_confined(SandboxCommand(argv, space, self.case.repo), sandbox)
 
-    def run(self, space: Workspace, sandbox: SandboxSettings, timeout: float | None = None) -> ProcessResult:
-        command = SandboxCommand(("sh", "-c", self.command_line), space, self.case.repo, timeout=timeout)
-        return run_confined(command, sandbox)
+    def with_own_tests(self, store: Store, tree: str, solution: str) -> str:
+        return with_tests_of(store, tree, solution) if self.case.tests else tree
+
+    def judge(self, checkouts: Checkouts, tree: str, solution: str) -> tuple[Grade, ProcessResult]:
+        if not (wanted := self.case.expects):
+            return super().judge(checkouts, tree, solution)
+        with checkouts.of(tree) as space:
+            report = SuiteRunner(self.template, self.case.repo, checkouts.sandbox).once(space, wanted.suite)
+            if tree == solution:
+                keep_caches(space, self.case.repo)
+        return ByTest(checkouts, self.case, wanted, solution).grade(tree, report), report.process
 
     def owns(self, edit: Edit) -> bool:
         return self.hides(edit.path) if self.case.tests else edit.path not in self.case.files and is_test(edit.path)
@@ -92,12 +106,12 @@ class CheckScript(Oracle):
     def __init__(self, case: FixtureCase) -> None:
         self.case, self.loads_a_script = case, bool(LOADS_A_SCRIPT.search(case.check))
 
-    def run(self, space: Workspace, sandbox: SandboxSettings, timeout: float | None = None) -> ProcessResult:
+    def run(self, space: Workspace, sandbox: SandboxSettings) -> ProcessResult:
         script = space.root / "check.sh"
         script.write_text(self.case.check)
         shebang = re.match(r"#! *(.+)", self.case.check)
         argv = (*(shebang[1].split() if shebang else ("bash",)), str(script))
-        return run_confined(SandboxCommand(argv, space, read=(script,), timeout=timeout), sandbox)
+        return run_confined(SandboxCommand(argv, space, read=(script,)), sandbox)
 
     def owns(self, edit: Edit) -> bool:
         """Whether it is an existing test or a runner's file. A written case may ask for a new test."""
@@ -110,16 +124,3 @@ def oracle_for(case: CodeCase) -> Oracle:
         return CommitTests(case)
     assert isinstance(case, FixtureCase)
     return CheckScript(case)
-
-
-def set_up(space: Workspace, case: CodeCase, tree: str, sandbox: SandboxSettings) -> None:
-    """Check out a tree that no model has touched and run the set-up command, which alone may use the network."""
-    space.check_out(tree)
-    for name in INSTALLED if case.repository and not case.setup else ():
-        if (installed := Path(case.repository or "", name)).is_dir() and not os.path.lexists(space.tree / name):
-            (space.tree / name).symlink_to(installed)
-    if case.setup:
-        command = SandboxCommand(("sh", "-c", case.setup), space, case.repository, network=True, timeout=SETUP_SECONDS)
-        result = run_confined(command, sandbox)
-        if result.status or result.limit:
-            raise SetupError(f"the set-up command failed: {result.tail}")

@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from pitbird.tasks_lib.arms.agents.repository_work import for_a_repository
 from pitbird.tasks_lib.cases.suite import read_suite
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.suites import Suite
@@ -12,7 +13,7 @@ from pitbird.tasks_lib.jobs.against import named_replies, with_named_baseline
 from pitbird.tasks_lib.jobs.compare_stages import CompareStages, context_of
 from pitbird.tasks_lib.jobs.job import Job, Tables, Work
 from pitbird.tasks_lib.jobs.stored_baseline import recent_replies
-from pitbird.tasks_lib.model import AnyArm, Arm, Case, Json, Key, PitbirdError, Request, Verdict
+from pitbird.tasks_lib.model import AgentArm, AnyArm, Arm, Case, CommitCase, Json, Key, PitbirdError, Request, Verdict
 from pitbird.tasks_lib.model.history import PastArm
 from pitbird.tasks_lib.rules.compare import compare
 from pitbird.tasks_lib.rules.routes import Route, routing_table
@@ -29,6 +30,8 @@ class CompareJob(Job):
     @classmethod
     def plan_work(cls, request: Request, suite: Suite, arms: Sequence[AnyArm], config: Config) -> Work:
         work = super().plan_work(request, suite, arms, config)
+        if any(isinstance(case, CommitCase) for case in work.cases):
+            work = work._replace(arms=[for_a_repository(arm) if isinstance(arm, AgentArm) else arm for arm in arms])
         return with_named_baseline(work, request, config.home) if request.against else work
 
     @classmethod

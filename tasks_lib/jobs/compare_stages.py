@@ -94,7 +94,7 @@ class CompareStages:
         rows: dict[str, dict[Slot, Row]] = {name: {}, self.baseline: {}}
         for key, tally in self.tallies.items():
             if key.arm in rows and tally.outcome and (tally.outcome != "skipped" or as_stored or key in self.staged):
-                rows[key.arm][key.case_id, key.repeat] = Row(tally.outcome, tally.reason)
+                rows[key.arm][key.case_id, key.repeat] = Row(tally.outcome, tally.reason, strayed=tally.strayed)
         return Trials(name, rows[name]), Trials(self.baseline, rows[self.baseline])
 
     def _end_if_decided(self, name: str) -> None:

@@ -135,9 +135,10 @@ def mine_if_empty(request: Request, config: Config) -> str | None:
         return None
     from filelock import FileLock
 
-    from pitbird.tasks_lib.mining.mine import mine
+    from pitbird.tasks_lib.mining.mine import mine, summary
 
     with FileLock(make_home(config.root) / "mining.lock"):
         mined = mine(config.path(suite.settings.mine.repo), suite.path, suite.settings.mine, config)
     reasons = "; ".join(f"{count} as {reason}" for reason, count in mined.reasons) or "none"
-    return f"Mined {len(mined.kept)} cases into {suite.path}. Commits dropped: {reasons}."
+    tested = [f"They are tested with `{mined.test}`."] * bool(mined.test)
+    return " ".join([summary(mined, suite.path), *tested, *mined.notes, f"Dropped: {reasons}."])

@@ -19,7 +19,7 @@ MOST_SOURCES = 5
 NEARLY_ALL = 0.9
 NO_BEARING = (  # on what an arm answers
     *("name", "api_key_env", "price", "list_priced", "concurrency", "requests_per_minute", "retries", "overridden"),
-    "config_objects",
+    *("config_objects", "unset_limits"),
 )
 
 

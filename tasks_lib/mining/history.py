@@ -10,21 +10,18 @@ from pathlib import Path
 
 import git
 
-from pitbird.tasks_lib.config.schema import MineSettings
+from pitbird.tasks_lib.mining.messages import without_trailers
 from pitbird.tasks_lib.model import PitbirdError
 from pitbird.tasks_lib.system.workspace import FILE_MODES, GitError, Store
 
 DIFF_OPTIONS = ("-r", "-p", "--no-renames", "--always")
-TRAILER = re.compile(
-    r"^[ \t>*-]*(?:[\w-]+[- ](?:by|to):.*|(?:cc|author|from):.*|[\w-]+:.*\S@[\w-]+\.\w.*)$\n?", re.I | re.M
-)
 
 
 @dataclass(frozen=True)
 class Change:
     path: str
     old_blob: str | None
-    deleted: bool
+    new_blob: str | None
     ordinary: bool
 
 
@@ -33,7 +30,14 @@ class Commit:
     sha: str
     parents: tuple[str, ...]
     message: str
-    changes: tuple[Change, ...]
+    changes: tuple[Change, ...]  # of a merge: since its first parent
+    author: str
+    time: int
+    is_two: bool = False  # it stands for its parent too, and `parents` are that one's
+
+    @property
+    def subject(self) -> str:
+        return self.message.partition("\n")[0]
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -60,41 +64,42 @@ def _since(text: str) -> str:
         raise PitbirdError("--since", f"{text!r} is not a clear date", "Write 2026-01-31, or '6 months ago'.") from None
 
 
-def walk(repo: git.Repo, settings: MineSettings) -> Iterator[Commit]:
+def walk(repo: git.Repo, since: str | None = None) -> Iterator[Commit]:
+    return log(repo, *([f"--since={_since(since)}"] if since else []), "--date-order", "HEAD")
+
+
+def log(repo: git.Repo, *which: str) -> Iterator[Commit]:
     """One `git log` that compares trees and reads no file, streamed so that it can stop early."""
-    since = [f"--since={_since(settings.since)}"] if settings.since else []
     options = "--raw -z --no-abbrev --no-renames --no-color --no-show-signature --no-relative --encoding=UTF-8"
-    log = repo.git.log("--format=%x00%x00%x00%x00%H %P%x00%B", *options.split(), *since, "HEAD", "--", as_process=True)
+    form = "--format=%x00%x00%x00%x00%H %P%x00%at %ae%x00%B"
+    process = repo.git.log(form, *options.split(), "--diff-merges=first-parent", *which, "--", as_process=True)
     rest = b""
-    while chunk := log.stdout.read1(1 << 18):
+    while chunk := process.stdout.read1(1 << 18):
         *records, rest = re.split(rb"\0{4}(?=[0-9a-f]{40})", rest + chunk)
         yield from map(_commit, filter(None, records))
-    log.wait()
+    process.wait()
     if rest:
         yield _commit(rest)
 
 
 def _commit(record: bytes) -> Commit:
-    heading, message, *fields = record.split(b"\0")
+    heading, byline, message, *fields = record.split(b"\0")
     sha, *parents = heading.decode().split()
     fields = [field for field in fields if field]
     changes = []
     for header, path in zip(fields[::2], fields[1::2], strict=True):
-        old_mode, new_mode, old_blob, _, status = header.decode().strip("\n:").split()
+        old_mode, new_mode, old_blob, new_blob, status = header.decode().strip("\n:").split()
         ordinary = {old_mode, new_mode} <= {*FILE_MODES, "000000"}
-        changes.append(Change(os.fsdecode(path), None if status == "A" else old_blob, status == "D", ordinary))
-    return Commit(sha, tuple(parents), instruction(message.decode(errors="replace")), tuple(changes))
-
-
-def instruction(message: str) -> str:
-    """The message without the trailers that name people."""
-    subject, _, body = message.replace("\r\n", "\n").strip().partition("\n")
-    return f"{subject}\n{TRAILER.sub('', body)}".strip()
+        blobs = None if status == "A" else old_blob, None if status == "D" else new_blob
+        changes.append(Change(os.fsdecode(path), *blobs, ordinary))
+    time, _, author = byline.decode(errors="replace").partition(" ")
+    said = without_trailers(message.decode(errors="replace"))
+    return Commit(sha, tuple(parents), said, tuple(changes), author, int(time or 0))
 
 
 def with_diffs(store: Store, commits: Iterator[Commit], batch: int) -> Iterator[tuple[Commit, bytes]]:
     while some := list(islice(commits, batch)):
-        asked = "".join(f"{commit.sha}\n" for commit in some).encode()
+        asked = "".join(f"{commit.sha} {commit.parents[0]}\n" for commit in some).encode()
         try:
             output = store.git("-c", "core.bigFileThreshold=2m", "diff-tree", "--stdin", *DIFF_OPTIONS, stdin=asked)
         except GitError as error:

@@ -1,9 +1,7 @@
 """From a repository to a folder of cases."""
 
 import os
-import re
 import tempfile
-from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,17 +9,25 @@ from msgspec.structs import replace
 from pitbird.tasks_lib.cases.folders import case_folders, objects_of, read_metadata
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.schema import MineSettings
-from pitbird.tasks_lib.mining import validation
-from pitbird.tasks_lib.mining.history import Commit, open_repo
-from pitbird.tasks_lib.mining.selection import Candidate, Mined, Miner
+from pitbird.tasks_lib.config.user_files import read_text
+from pitbird.tasks_lib.mining import related, validation
+from pitbird.tasks_lib.mining.commits import CommitMiner
+from pitbird.tasks_lib.mining.head import advice, usual_command
+from pitbird.tasks_lib.mining.history import open_repo
+from pitbird.tasks_lib.mining.progress import Candidate, Mined
+from pitbird.tasks_lib.mining.rebuild import FunctionMiner
 from pitbird.tasks_lib.mining.tags import TAGS
+from pitbird.tasks_lib.mining.workshop import Workshop
 from pitbird.tasks_lib.model import PitbirdError, indented_json, suggest
-from pitbird.tasks_lib.system.status import progress_bar
+from pitbird.tasks_lib.model.case import REBUILD
+from pitbird.tasks_lib.system.figures import counted
+from pitbird.tasks_lib.system.sandbox.run import working_kind
+from pitbird.tasks_lib.system.status import print_status, progress_bar
 from pitbird.tasks_lib.system.workspace import workspace
 
-NOT_FOUND = re.compile(
-    r"([\w./-]+): (?:command )?not found|No module named '?([\w.]+)|Cannot find (?:module|package) '([^']+)"
-)
+
+class NothingMinedError(PitbirdError):
+    mined: Mined
 
 
 def mine(path: Path, out: Path, settings: MineSettings, config: Config) -> Mined:
@@ -33,35 +39,58 @@ def mine(path: Path, out: Path, settings: MineSettings, config: Config) -> Mined
         raise PitbirdError("--tag", f"unknown tag {settings.tag!r}", suggest(settings.tag, TAGS))
     if out.is_file():
         raise PitbirdError(out, "this is a file", "Give a folder for the cases.")
-    there = [read_metadata(folder) for folder in case_folders(out)] if out.is_dir() else []
-    with (
-        open_repo(path) as repo,
-        workspace(repo.head.commit.hexsha, objects_of(repo)) as store,
-        progress_bar(settings.count, unit="cases") as show,
-    ):
-
-        def on_progress(mined: Mined) -> None:
-            show(len(mined.kept) + mined.already_there, f"{len(mined.dropped):,} commits dropped")
-
-        miner = Miner(repo, settings, config, on_progress)
-        result = miner.result
-        result.already_there = sum(not settings.tag or settings.tag in metadata.tags for metadata in there)
-        wanted = settings.count - result.already_there
-        found = miner.candidates(store, {metadata.commit for metadata in there})
-        kept: list[Candidate] = []
-        for candidate in islice(miner.validated(found, wanted) if settings.test else found, max(wanted, 0)):
-            kept.append(candidate)
-            result.kept.append(_name(candidate.commit))
-            on_progress(result)
-        if not kept and not result.already_there:
-            raise _nothing_found(path, result, settings)
-        _write(kept, out, Path(repo.working_dir))
-    return result
+    there = list(map(_existing, case_folders(out))) if out.is_dir() else []
+    with open_repo(path) as repo, workspace(repo.head.commit.hexsha, objects_of(repo)) as store:
+        if settings.test is None:
+            tests = related.test_files(store, repo.head.commit.hexsha)
+            settings = replace(settings, test=usual_command(Path(repo.working_dir).resolve(), tests))
+            print_status(f"Testing with `{settings.test}`." if settings.test else "No test command was found.")
+        already = sum(not settings.tag or settings.tag in case.metadata.tags for case in there)
+        with progress_bar(settings.count, already, unit="cases") as show:
+            shop = Workshop(repo, store, settings, config, Mined(show, settings.test or None, already))
+            try:
+                _gather(shop, there)
+            finally:
+                shop.pool.shutdown(cancel_futures=True)
+        if not shop.result.count:
+            error = NothingMinedError(path, *_why_nothing(shop))
+            error.mined = shop.result
+            raise error
+        _write(shop.result.kept, out, Path(repo.working_dir))
+    return shop.result
 
 
-def _name(commit: Commit) -> str:
-    words = re.findall(r"[a-z0-9]+", commit.message.partition("\n")[0].lower())
-    return "-".join([commit.sha[:10], *words[:4]])[:40].rstrip("-")
+def _existing(folder: Path) -> Candidate:
+    prompt, diff = (
+        read_text(file) if file.exists() else "" for file in (folder / "prompt.txt", folder / "reference.diff")
+    )
+    return Candidate(folder.name, "", prompt, diff.encode(), read_metadata(folder))
+
+
+def _gather(shop: Workshop, there: list[Candidate]) -> None:
+    settings, result = shop.settings, shop.result
+    if result.count >= settings.count:
+        return
+    if settings.test:
+        working_kind(shop.config.sandbox.kind)
+        shop.try_head()
+    if settings.tag != REBUILD:
+        CommitMiner(shop, [case for case in there if case.metadata.kind != REBUILD]).mine()
+    if not settings.test:
+        return
+    head = shop.head.result()
+    if head.room is not None and result.kept:
+        limit = f"{settings.suite_seconds:g} s (--suite-seconds)"
+        result.notes.append(
+            f"The whole suite takes over {limit}, so a trial runs its own tests and the nearest others."
+        )
+    if result.count < settings.count and (settings.tag == REBUILD or (settings.fill and not settings.tag)):
+        if head.problem:
+            result.notes.append(
+                f"Nothing was filled in, as no test passes on HEAD. {advice(head.problem, settings.test)}"
+            )
+        else:
+            FunctionMiner(shop, {case.name for case in there}).mine()
 
 
 def _write(kept: list[Candidate], out: Path, repo: Path) -> None:
@@ -70,25 +99,36 @@ def _write(kept: list[Candidate], out: Path, repo: Path) -> None:
     relative = os.path.relpath(repo.resolve(), out.resolve() / "case")
     with tempfile.TemporaryDirectory(dir=out, prefix=".") as drafts:
         for candidate in kept:
-            folder = Path(drafts, _name(candidate.commit))
+            folder = Path(drafts, candidate.name)
             folder.mkdir()
-            (folder / "prompt.txt").write_bytes(candidate.commit.message.encode() + b"\n")
+            (folder / "prompt.txt").write_bytes(candidate.prompt.encode() + b"\n")
             (folder / "reference.diff").write_bytes(candidate.diff)
             (folder / "case.json").write_bytes(indented_json(replace(candidate.metadata, repo=relative)) + b"\n")
         for folder in list(Path(drafts).iterdir()):
             folder.rename(out / folder.name)
 
 
-def _nothing_found(path: Path, result: Mined, settings: MineSettings) -> PitbirdError:
-    counts = "; ".join(f"{count} because {reason}" for reason, count in result.reasons[:4]) or "no commit is in range"
-    outputs = [detail for _, reason, detail in result.dropped if reason in validation.MAY_BE_THE_MACHINE]
-    if not outputs:
-        fix = "Try a larger --max-files, a wider --path or --since, or a full clone."
-        if any(reason == validation.PASSES_BEFORE for _, reason, _ in result.dropped):
-            fix = "The command seems not to run the commit's tests, or hides their failure. Try {tests} in it."
-    elif missing := NOT_FOUND.search(outputs[0]):
-        where = "Install it in the repository's .venv or node_modules, put it on PATH, or give --setup."
-        fix = f"{''.join(missing.groups(''))} is not visible in the sandbox. {where}"
+def _why_nothing(shop: Workshop) -> tuple[str, str]:
+    result, test = shop.result, shop.settings.test or ""
+    if test and (output := shop.head.result().problem):
+        return f"no test passes on HEAD with `{test}`", f"{advice(output, test)}\n--test names another command."
+    examples = {dropped.reason: dropped.subject for dropped in reversed(result.dropped)}
+    counts = "; ".join(f'{n} because {reason}, such as "{examples[reason][:60]}"' for reason, n in result.reasons[:4])
+    outputs = [dropped.detail for dropped in result.dropped if dropped.reason in validation.MAY_BE_THE_MACHINE]
+    if outputs:
+        fix = advice(outputs[0], test)
+    elif validation.PASSES_BEFORE in examples:
+        fix = "The command seems not to run the commit's tests, or hides their failure. Try {tests} in it."
     else:
-        fix = f"Check that `{settings.test}` passes in a clean checkout with no network. It ended with:\n{outputs[0]}"
-    return PitbirdError(path, f"no commit makes a case (dropped: {counts})", fix)
+        fill = "--fill, " * (bool(test) and not shop.settings.fill)
+        fix = f"Try {fill}a larger --max-files, a wider --path or --since, or a full clone."
+    return f"no commit makes a case (dropped: {counts or 'no commit is in range'})", fix
+
+
+def summary(mined: Mined, out: Path) -> str:
+    rebuilt = sum(case.metadata.kind == REBUILD for case in mined.kept)
+    kinds = f" ({counted(len(mined.kept) - rebuilt, 'commit')} and {counted(rebuilt, 'function')} to rebuild)" * bool(
+        rebuilt
+    )
+    beside = f", beside {mined.already_there} already there" * bool(mined.already_there)
+    return f"Mined {len(mined.kept)} cases into {out}{kinds}{beside}."

@@ -1,21 +1,26 @@
-"""Proving that a commit's tests are an oracle: they fail before it and pass after it, every time."""
+"""Proving that a commit's tests are an oracle: some fail before it and pass after it, every time."""
 
 import os
+from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from pitbird.tasks_lib.config.schema import MineSettings
-from pitbird.tasks_lib.grading.oracles import CommitTests, SetupError, set_up
+from pitbird.tasks_lib.grading.checkouts import Checkouts, SetupError
+from pitbird.tasks_lib.grading.oracles import CommitTests
+from pitbird.tasks_lib.grading.paths import is_test
+from pitbird.tasks_lib.grading.suite_runs import THE_COMMAND, Report, SuiteRunner
 from pitbird.tasks_lib.grading.tampering import proof_in
-from pitbird.tasks_lib.mining.turns import take_turns
 from pitbird.tasks_lib.model import CommitCase, Record, digest
-from pitbird.tasks_lib.model.case import Proof
+from pitbird.tasks_lib.model.case import Expectations, Proof
 from pitbird.tasks_lib.model.settings import SandboxSettings
 from pitbird.tasks_lib.system.files import write_atomically
 from pitbird.tasks_lib.system.sandbox.toolchain import search_path
-from pitbird.tasks_lib.system.workspace import workspace
 
+GRACE_SECONDS, SLOWER = 1, 5
 FAILS_AFTER = "its tests fail on the commit itself"
 SETUP_FAILS = "the set-up command fails"
 HANGS = "its tests hang or outgrow the sandbox's limits"
@@ -23,50 +28,106 @@ PASSES_BEFORE = "its tests pass without the change"
 FLAKY = "its tests are flaky"
 MAY_BE_THE_MACHINE = (FAILS_AFTER, SETUP_FAILS, HANGS)
 
+Kept = TypeVar("Kept", bound=Record)
+
 
 class Finding(Record, frozen=True):
     dropped: str | None = None
     output: str = ""
     proof: Proof | None = None
+    expects: Expectations | None = None
 
 
-def validate(case: CommitCase, commit: str, runs: int, sandbox: SandboxSettings) -> Finding:
-    """Run its tests after it and before it. A commit with no tests of its own has no failing side."""
-    with workspace(commit, case.objects) as after, workspace(commit, case.objects) as before:
-        changes, tests = after.changes(case.start, commit), CommitTests(case)
-        hidden = {path: new for path, (_, new) in changes.items() if tests.hides(path)}
-        sides = [(after, commit), (before, before.replace(case.start, hidden))][: 2 if case.tests else 1]
+class Validator(NamedTuple):
+    """`usual_seconds` is what one test file took on today's code."""
+
+    runner: SuiteRunner
+    runs: int
+    usual_seconds: float
+
+    def validate(self, checkouts: Checkouts, commit: str, files: Sequence[str], has_tests: bool) -> Finding:
+        """Run these tests before it and after it. A commit with no tests of its own has no failing side."""
         try:
-            for space, tree in sides:
-                set_up(space, case, case.start, sandbox)
-                space.move_to(tree)
+            if has_tests:
+                return self._both_sides(checkouts, commit, files)
+            with checkouts.of(commit) as space:
+                return finding_from(list(self.runner.repeat(space, files, self.runs)), [])
         except SetupError as error:
             return Finding(SETUP_FAILS, str(error))
-        turns, proofs = [(space, space is after) for space, _ in sides] * runs, set()
-        for number, ((_, should_pass), result) in enumerate(zip(turns, take_turns(turns, case, sandbox), strict=False)):
-            if result.limit:
-                return Finding(HANGS, result.tail)
-            if (result.status == 0) != should_pass:
-                first_time = FAILS_AFTER if should_pass else PASSES_BEFORE
-                return Finding(FLAKY if number >= len(sides) else first_time, result.tail)
-            if should_pass:
-                proofs.add(proof_in(result.output))
-    return Finding(proof=proofs.pop() if len(proofs) == 1 else None)
+
+    def _both_sides(self, checkouts: Checkouts, commit: str, files: Sequence[str]) -> Finding:
+        runner, waited = self.runner, self.patience(self.usual_seconds * len(files))
+        with checkouts.of(_tests_alone(checkouts, commit)) as parent:
+            failing = runner.repeat(parent, files, self.runs, waited, until_pass=True)
+            before = next(failing)
+            if before.exits_well and not before.failed:
+                return Finding(PASSES_BEFORE)
+            with checkouts.of(commit) as space:
+                is_loaded = all(before.files.get(test) != test for test in before.failed)
+                passing = runner.repeat(space, files, self.runs, focus=sorted(before.failed) if is_loaded else ())
+                after = next(passing)
+                if before.process.limit and after.passing and after.process.seconds > waited / 3:  # slow, and no hang
+                    longer = self.patience(after.process.seconds)
+                    failing = runner.repeat(parent, files, self.runs, longer, until_pass=True)
+                    before = next(failing)
+                if (first := finding_from([after], [before])).dropped:
+                    return first
+                return finding_from([after, *passing], [before, *failing], FLAKY)
+
+    def patience(self, seconds: float) -> float:
+        """How long to wait for tests that fail, if they pass in this time."""
+        return min(self.runner.sandbox.timeout, GRACE_SECONDS + SLOWER * seconds)
+
+
+def _tests_alone(checkouts: Checkouts, commit: str) -> str:
+    """The parent's tree, with the commit's tests."""
+    store, case = checkouts.store, checkouts.case
+    assert isinstance(case, CommitCase)
+    tests = CommitTests(case)
+    hidden = {path: new for path, (_, new) in store.changes(case.start, commit).items() if tests.hides(path)}
+    return tests.with_own_tests(store, store.replace(case.start, hidden), commit)
+
+
+def finding_from(after: Sequence[Report], before: Sequence[Report], reason: str | None = None) -> Finding:
+    """`reason` takes the place of the usual ones, for when no test starts to pass."""
+    if stopped := next((report for report in (*after, *before) if report.process.limit), None):
+        return Finding(HANGS, stopped.process.tail)
+    steady = set.intersection(*(report.passing for report in after))
+    starts = steady.difference(*(report.passing for report in before)) if before else set()
+    if any(report.exits_well and not report.failed for report in before):
+        starts = set()  # a name that is new in each run, or a test that was skipped, shows no failure
+    # An example in a source file's docs is part of the answer, and no test of it.
+    tests = {test for test in starts - {THE_COMMAND} if is_test(after[0].files.get(test) or "tests/")}
+    if not steady or (before and not tests and (THE_COMMAND not in starts or any(r.failed for r in before))):
+        has_failed = after[0].failed or not steady
+        return Finding(
+            reason or (FAILS_AFTER if has_failed else PASSES_BEFORE), said_by(after[0]) if has_failed else ""
+        )
+    if not after[0].files:
+        proofs = {proof_in(report.process.output) for report in after}
+        return Finding(proof=proofs.pop() if len(proofs) == 1 else None)
+    broken = set(chain.from_iterable(report.failed for report in after))
+    return Finding(expects=Expectations(tuple(sorted(tests or starts)), tuple(sorted(broken))))
+
+
+def said_by(report: Report) -> str:
+    return next((f"{test}\n{said[-700:]}" for test, said in report.failed.items()), report.process.tail)
 
 
 class Cache:
-    """Findings by commit. Installing a package changes the key, since it can change every finding."""
+    """What was found before. Installing a package changes the key, since it can change every finding."""
 
     def __init__(self, home: Path, repo: str, settings: MineSettings, sandbox: SandboxSettings) -> None:
         paths = search_path(repo)
         folders = [place for folder in paths for place in (folder, *folder.parent.glob("lib/python*/site-packages"))]
         installed = [(str(folder), sorted(os.listdir(folder))) for folder in folders if os.access(folder, os.R_OK)]  # noqa: PTH208
-        key = digest(settings.test, settings.setup, settings.stability_runs, sandbox, installed)
+        key = digest(settings.test, settings.setup, settings.stability_runs, settings.suite_seconds, sandbox, installed)
         self.folder = home / "mining" / key
 
-    def get(self, commit: str) -> Finding | None:
-        path = self.folder / f"{commit}.json"
-        return msgspec.json.decode(path.read_bytes(), type=Finding) if path.exists() else None
+    def get(self, name: str, kind: type[Kept], find: Callable[[], Kept]) -> Kept:
+        path = self.folder / f"{name}.json"
+        return msgspec.json.decode(path.read_bytes(), type=kind) if path.exists() else find()
 
-    def put(self, commit: str, finding: Finding) -> None:
-        write_atomically(self.folder / f"{commit}.json", msgspec.json.encode(finding))
+    def put(self, name: str, found: Record) -> None:
+        if not (path := self.folder / f"{name}.json").exists():
+            write_atomically(path, msgspec.json.encode(found))

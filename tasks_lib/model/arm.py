@@ -98,6 +98,8 @@ class AgentArm(Arm, frozen=True, kw_only=True, tag="agent"):
     config_tree: str | None = None  # the git tree that holds the copy of its configuration
     config_objects: str | None = None
     config_bytes: int | None = None
+    unset_limits: tuple[str, ...] = ()  # those that the user left to pitbird
+    in_repository: bool = False  # it works on mined cases
 
     @property
     def priced(self) -> bool:

@@ -5,12 +5,22 @@ from typing import Any, ClassVar
 from pitbird.tasks_lib.model.record import Json, Record, digest
 from pitbird.tasks_lib.model.trial import Grade, Reply
 
+REBUILD = "rebuild"  # the kind, and the one tag, of a case that is a function to write again
+
 
 class Proof(Record, frozen=True, forbid_unknown_fields=True):
     """What the test runner printed for the reference: its count of passed tests, else its closing words."""
 
     passed: int | None = None
     closing: str | None = None
+
+
+class Expectations(Record, frozen=True, forbid_unknown_fields=True):
+    """What a runner's report must say, by the names that it gives its tests."""
+
+    must_pass: tuple[str, ...]  # these fail before the change
+    broken: tuple[str, ...] = ()  # these fail, or are flaky, with the reference too
+    suite: tuple[str, ...] = ()  # the test files to run; none for all
 
 
 class Case(Record, frozen=True, tag_field="kind"):
@@ -135,12 +145,17 @@ class CodeCase(Case, frozen=True, kw_only=True):
 
 
 class CommitCase(CodeCase, frozen=True, kw_only=True, tag="commit"):
-    """A mined commit, to be made again. `test` is the command, and `tests` are the commit's own test files."""
+    """A mined commit or function, to be made again. `test` is the command, and `tests` are its own test files.
+
+    With `expects` it is graded by test, and else by the command's exit status and `proof`.
+    """
 
     repo: str
     test: str | None = None
     tests: tuple[str, ...] = ()
     proof: Proof | None = None
+    expects: Expectations | None = None
+    rebuilt_from: str | None = None  # the tree that has the function, for a rebuild case
 
     @property
     def runs_code(self) -> bool:
@@ -156,7 +171,7 @@ class CommitCase(CodeCase, frozen=True, kw_only=True, tag="commit"):
         return self.repo
 
     def _graded_by(self) -> tuple[object, object]:
-        return None, (self.reference, None, self.test, self.tests, self.files)
+        return self.expects, (self.reference, None, self.test, self.tests, self.files)
 
 
 class FixtureCase(CodeCase, frozen=True, kw_only=True, tag="fixture"):

@@ -120,6 +120,7 @@ class Grade(Record, frozen=True):
     detail: str = ""
     patch: Literal["as_written", "repaired", "invalid"] | None = None
     diff: str | None = None
+    strayed: tuple[str, ...] = ()  # the files that it edits, and the reference does not
 
 
 class Trial(Record, frozen=True):
@@ -155,3 +156,4 @@ class Trial(Record, frozen=True):
     started_at: datetime | None = None
     reused_from: str | None = None
     reused_cost_usd: float | None = None
+    strayed: tuple[str, ...] | None = None

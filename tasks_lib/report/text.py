@@ -14,6 +14,8 @@ Table = list[list[str]]  # a header, then the rows
 def gist(detail: str | None) -> str:
     """The line of a test runner's output that says what failed."""
     lines = (detail or "").strip().splitlines() or [""]
+    if re.match(r"[\d,]+ tests? that must ", lines[0]):
+        return lines[0]
     errors = (line for line in reversed(lines) if re.match(r"FAILED \S+::|\w*(Error|Exception)\b", line))
     return next(errors, " ".join(lines))
 
@@ -56,6 +58,8 @@ def score_notes(summary: Json) -> list[str]:
         if score["diffs_asked"]:
             valid, asked, repaired = score["diffs_valid"], score["diffs_asked"], score["diffs_repaired"]
             facts.append(f"{valid} of {asked} diffs valid as written, {repaired} after repair")
+        if score["strayed"]:
+            facts.append(f"edits to files that the reference leaves alone in {counted(score['strayed'], 'trial')}")
         if facts := facts + score["adapted"]:
             notes.append(f"{score['arm']}: {'; '.join(facts)}.")
     return notes

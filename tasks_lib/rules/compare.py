@@ -12,6 +12,7 @@ from pitbird.tasks_lib.rules import compare_text as text
 from pitbird.tasks_lib.rules.comparison import CompareContext, Comparison
 from pitbird.tasks_lib.rules.looks import Look, look_at
 from pitbird.tasks_lib.rules.pairing import EPSILON, UNNEEDED, Side, Trials, sign_test
+from pitbird.tasks_lib.system.figures import some
 
 
 class Decision(NamedTuple):
@@ -34,7 +35,8 @@ def compare(ours: Trials, theirs: Trials | None, context: CompareContext) -> Ver
         evidence = _with_figures(evidence, found, decision.is_open)
     else:
         decision = _alone(look, context)
-    return Verdict(ours.name, "compare", decision.result, (*decision.reasons, *text.left_out(look)), evidence)
+    notes = (*text.by_kind(look, context.design), *text.left_out(look))
+    return Verdict(ours.name, "compare", decision.result, (*decision.reasons, *notes), evidence)
 
 
 def _beside_baseline(found: Comparison, context: CompareContext) -> Decision:
@@ -77,6 +79,8 @@ def _alone(look: Look, context: CompareContext) -> Decision:
     for reason, cases in sorted(ours.hard.items()):
         if len(cases) >= settings.single_pattern_cases:
             return Decision("hold", [f"{passed}, but hard-fails as '{reason}' on {len(cases)} cases."])
+    if len(ours.strayed) > max(settings.single_max_failures * len(ours.planned), settings.single_pattern_cases - 1):
+        return Decision("hold", [f"{passed}.", f"{text.strays(ours)}. See `trials.strayed`."])
     return Decision("promote", [f"{passed}."])
 
 
@@ -91,12 +95,12 @@ def _incomplete(look: Look, context: CompareContext) -> Iterator[str]:
             causes = ", ".join(f"{count} {reason}" for reason, count in side.missing.most_common())
             yield f"{side.name} completed {done} of {due} trials ({causes}); {least:.0%} are needed."
         elif ungraded := {c for c, row in critical if row.outcome in UNGRADED and row.reason != Reason.NOT_IN_RUN}:
-            yield f"A critical case went ungraded on {side.name}: {text.some(ungraded)}."
+            yield f"A critical case went ungraded on {side.name}: {some(ungraded)}."
 
 
 def _faults(look: Look, context: CompareContext) -> Iterator[str]:
     if failed := Side(look.arms[0], context.design.critical).failed:
-        yield f"It fails a critical case: {text.some(failed)}."
+        yield f"It fails a critical case: {some(failed)}."
     for mark, count in Counter(context.marks).items():
         if mark != "fine" and count >= context.settings.review_flags:
             yield f"Review marked {count} of {len(context.marks)} diffs as '{mark}'."
@@ -117,11 +121,15 @@ def _doubts(found: Comparison) -> Iterator[str]:
         other = theirs.hard.get(reason, set())
         if sign_test(len(cases - other), len(other - cases)) <= settings.pattern_p:
             yield f"It hard-fails as '{reason}' on {len(cases)} cases; the baseline does on {len(other)}."
+    both_pass = ours.passed.keys() & theirs.passed.keys()
+    we_stray, they_stray = ours.strayed & both_pass, theirs.strayed & both_pass
+    if sign_test(len(we_stray - they_stray), len(they_stray - we_stray)) <= settings.pattern_p:
+        yield f"{text.strays(ours)}; the baseline does on {len(theirs.strayed):,}. See `trials.strayed`."
     for tag in found.worse_tags:
         wins, losses = found.everything.flips(found.design.tags[tag])
         yield f"It is surely worse on the tag '{tag}': it loses {losses:,} of those cases and wins {wins:,}."
     if tags := found.ungraded_tags:
-        yield f"Most cases of a tag have no grade, so that work is not compared: {text.some(tags)}."
+        yield f"Most cases of a tag have no grade, so that work is not compared: {some(tags)}."
     if found.is_worse_unanswered:
         yield text.unanswered(found)
 

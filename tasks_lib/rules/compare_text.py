@@ -1,24 +1,18 @@
 """The sentences of a comparison's verdict."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from pitbird.tasks_lib.model import Reason
 from pitbird.tasks_lib.rules.comparison import Comparison
-from pitbird.tasks_lib.rules.looks import TRIED_IN_A_TAG, Look
-from pitbird.tasks_lib.rules.pairing import EPSILON, UNNEEDED, Differences
-from pitbird.tasks_lib.system.figures import counted, dollars, duration, percent
+from pitbird.tasks_lib.rules.looks import TRIED_IN_A_TAG, Design, Look
+from pitbird.tasks_lib.rules.pairing import EPSILON, UNNEEDED, Differences, Side
+from pitbird.tasks_lib.system.figures import counted, dollars, duration, percent, some
 
-SHOWN_NAMES = 5
 SLIM_CHANCE, FAIR_CHANCE = 0.1, 0.5
 LEFT_OUT_AS: dict[str, str] = {
     Reason.BROKEN_CASE: "that every arm fails, as does the reference",
     Reason.NOT_IN_RUN: "that the baseline's run has no reply to, being new, rewritten or untried",
 }
-
-
-def some(names: Collection[str]) -> str:
-    more = len(names) - SHOWN_NAMES
-    return ", ".join(sorted(names)[:SHOWN_NAMES]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _points(share: float) -> str:
@@ -143,6 +137,20 @@ def cut_short(found: Comparison) -> Iterator[str]:
 def stopped(found: Comparison) -> Iterator[str]:
     if found.early:
         yield f"That was clear after {_progress(found)}, and the rest were not bought."
+
+
+def strays(side: Side) -> str:
+    return f"On {counted(len(side.strayed), 'case')} it passes, but edits files that the reference does not"
+
+
+def by_kind(look: Look, design: Design) -> Iterator[str]:
+    def rates(is_rebuilt: bool, noun: str) -> str:
+        slots = [slot for slot in look.tried if (slot[0] in design.rebuilt) == is_rebuilt]
+        shares = " against ".join(percent(Side(arm, slots).rate) for arm in look.arms)
+        return f"{shares} of {counted(len({case for case, _ in slots}), noun)}" if slots else f"no {noun}"
+
+    if design.rebuilt and any(case not in design.rebuilt for case, _ in design.all):
+        yield f"It passes {rates(False, 'real commit')}, and {rates(True, 'rebuild case')}."
 
 
 def left_out(look: Look) -> Iterator[str]:

@@ -8,6 +8,7 @@ from math import ceil
 from typing import NamedTuple
 
 from pitbird.tasks_lib.model import Case, Reason
+from pitbird.tasks_lib.model.case import REBUILD
 from pitbird.tasks_lib.rules.pairing import UNNEEDED, Row, Side, Slot, Trials
 
 FIRST_LOOK, GROWTH = 50, 1.5
@@ -40,12 +41,18 @@ class Design:
         return self.shuffled + self.gained
 
     @cached_property
+    def rebuilt(self) -> set[str]:
+        return {case.id for case in self._cases if REBUILD in case.tags}
+
+    @cached_property
     def tags(self) -> dict[str, list[str]]:
         """The cases of each tag that has enough of them to test."""
         found = defaultdict(list)
         for case in self._cases:
             for tag in dict.fromkeys(case.tags):
                 found[tag].append(case.id)
+            if self.rebuilt and case.id not in self.rebuilt:  # so that many easy functions hide no loss on real work
+                found[f"not {REBUILD}"].append(case.id)
         return {tag: cases for tag, cases in found.items() if len(cases) >= FEWEST_IN_A_TAG}
 
     @cached_property

@@ -23,6 +23,7 @@ class Row(NamedTuple):
     reason: str = ""
     cost: float | None = None
     seconds: float | None = None
+    strayed: bool = False
 
 
 UNNEEDED = Row("skipped", Reason.STOPPED_EARLY)
@@ -49,6 +50,7 @@ class Side:
         for case, row in rows:
             if row.outcome == "hard_fail":
                 self.hard[row.reason].add(case)
+        self.strayed = {case for case, row in rows if row.strayed}
         self.total, self._rows = len(rows), rows
 
     @cached_property

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from pitbird.tasks_lib.mining import tags as kinds
 from pitbird.tasks_lib.model import Record
+from pitbird.tasks_lib.model.case import REBUILD
 
 FEWEST_CASES = 5
 STANDARD = (kinds.MECHANICAL, kinds.BUG_FIX, kinds.UNTESTED_FEATURE, kinds.SENSITIVE, kinds.LONG_CONTEXT)
@@ -51,12 +52,14 @@ def routing_table(
     arms = sorted(entries, key=lambda arm: (arm != baseline, arm))  # the baseline first, so that it wins every tie
 
     def strength(cases: Collection[str] | None) -> dict[str, float]:
-        among = {arm: [e for e in entries[arm] if cases is None or e.case_id in cases] for arm in arms}
+        among = {
+            arm: [e for e in entries[arm] if _is_of(e, None) and (cases is None or e.case_id in cases)] for arm in arms
+        }
         return {arm: sum(_rate(entry, arm == baseline) for entry in among[arm]) for arm in arms}
 
     table = []
     for tag in tags:
-        subset = {arm: {entry.case_id: entry for entry in entries[arm] if tag in entry.tags} for arm in arms}
+        subset = {arm: {entry.case_id: entry for entry in entries[arm] if _is_of(entry, tag)} for arm in arms}
         standings = tuple(_standing(a, subset[a], subset[baseline], a == baseline, a in promoted) for a in arms)
         cases = len(subset.get(baseline, ()))
         if cases < FEWEST_CASES:
@@ -67,6 +70,11 @@ def routing_table(
             arm, why = _choose(tag, passing, strength(subset[baseline] if tag == kinds.LONG_CONTEXT else None))
         table.append(Route(tag, arm, cases, tag == kinds.SENSITIVE, why, standings))
     return table
+
+
+def _is_of(entry: CaseResult, tag: str | None) -> bool:
+    """Whether it counts for this tag or, given none, over the suite. A rebuild case counts for its own tag alone."""
+    return tag == REBUILD if REBUILD in entry.tags else tag is None or tag in entry.tags
 
 
 def _rate(entry: CaseResult, is_baseline: bool) -> float:

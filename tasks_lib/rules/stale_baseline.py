@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from itertools import chain, islice
 
-from pitbird.tasks_lib.rules.compare_text import some
 from pitbird.tasks_lib.rules.pairing import sign_test
+from pitbird.tasks_lib.system.figures import some
 
 CHECKED_AGAIN, OF_EACH_OUTCOME = 20, 6
 # Both are lenient, since a false alarm costs only money.

@@ -66,6 +66,7 @@ class Tally:
     grade_at: int | None = None
     outcome: Outcome | None = None
     reason: str = ""
+    strayed: bool = False
 
     @classmethod
     def of(cls, attempts: Sequence[Attempt], started: datetime) -> "Tally":
@@ -126,6 +127,7 @@ class Ledger:
             tally.reply_at = tally.offer_at
         else:
             tally.grade_at, tally.outcome, tally.reason = offset, event.grade.outcome, event.grade.reason
+            tally.strayed = bool(event.grade.strayed) and event.grade.outcome == "pass"
 
     def write_off_lost_calls(self) -> None:
         for key, tally in self.trials.items():

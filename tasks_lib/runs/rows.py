@@ -47,6 +47,7 @@ def trial_row(
         tool_calls=reply.tool_calls or None,
         diff=grade.diff,
         patch=grade.patch,
+        strayed=grade.strayed or None,
         turns=reply.turns,
         fault=tally.fault,
         input_tokens=tally.input_tokens,

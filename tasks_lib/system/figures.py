@@ -1,5 +1,6 @@
-"""Numbers in words."""
+"""Numbers and lists in words."""
 
+from collections.abc import Collection
 from math import ceil, floor, log10
 
 
@@ -25,3 +26,8 @@ def rounded_up(amount: float) -> float:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def some(names: Collection[str], shown: int = 5) -> str:
+    more = len(names) - shown
+    return ", ".join(sorted(names)[:shown]) + (f" and {more:,} more" if more > 0 else "")

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import uuid
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from typing import NamedTuple
 from pitbird.tasks_lib.system.scratch import remove, scratch
 
 BYTES_AS_THEY_ARE = "* -text -filter -ident -working-tree-encoding !eol !diff\n"
-LITTER = "__pycache__/ *.pyc *.egg-info/ .pytest_cache/ .mypy_cache/ .ruff_cache/ .DS_Store /node_modules /.venv /venv"
+LITTER = "__pycache__/ *.pyc *.egg-info/ .pytest_cache/ .mypy_cache/ .ruff_cache/ .DS_Store node_modules /.venv /venv"
 FOLDERS = ("objects/info", "objects/pack", "refs/heads", "info")
 FILE_MODES = ("100644", "100755")
 
@@ -102,37 +103,29 @@ class Store:
             except zlib.error:
                 path.unlink()
 
-    def pack(self, *trees: str) -> bytes:
-        wanted = "".join(f"{tree}\n" for tree in trees).encode()
-        return self.git("pack-objects", "--revs", "--stdout", "-q", stdin=wanted)
-
-
-class Workspace(Store):
-    """A store with folders (`tree`, `home`, `tmp`) for untrusted code, which never gets the git folder."""
-
-    def __init__(self, root: Path, borrow: Iterable[str], sha256: bool) -> None:
-        super().__init__(root / "git", borrow, sha256)
-        self.root, self.sha256 = root, sha256
-        self.tree, self.home, self.tmp = root / "work", root / "home", root / "tmp"
-        for folder in (self.tree, self.home, self.tmp):
-            folder.mkdir()
-
     def apply(self, start: str, patch: bytes, *flags: str) -> str:
         """The tree after a patch. Only the index changes, so no path in it can reach a real file."""
-        index = self.folder / "patching"
-        self.git("read-tree", start, index=index)
-        self.git("apply", "--cached", "--whitespace=nowarn", *flags, stdin=patch, index=index)
-        return self.sha("write-tree", index=index)
+        return self._edited(start, ("apply", "--cached", "--whitespace=nowarn", *flags), patch)
 
     def replace(self, tree: str, entries: Mapping[str, Entry | None]) -> str:
         """The tree with these paths set or, for None, removed."""
         if not entries:
             return tree
-        index, gone = self.folder / "patching", Entry("0", "0" * len(tree))
+        gone = Entry("0", "0" * len(tree))
         lines = os.fsencode("".join(f"{' '.join(entry or gone)}\t{path}\0" for path, entry in entries.items()))
-        self.git("read-tree", tree, index=index)
-        self.git("update-index", "-z", "--add", "--replace", "--index-info", stdin=lines, index=index)
-        return self.sha("write-tree", index=index)
+        return self._edited(tree, ("update-index", "-z", "--add", "--replace", "--index-info"), lines)
+
+    def _edited(self, tree: str, command: tuple[str, ...], stdin: bytes) -> str:
+        index = self.folder / f"index-{uuid.uuid4().hex}"
+        try:
+            self.git("read-tree", tree, index=index)
+            self.git(*command, stdin=stdin, index=index)
+            return self.sha("write-tree", index=index)
+        finally:
+            index.unlink(missing_ok=True)
+
+    def add_blob(self, content: bytes) -> str:
+        return self.git("hash-object", "-w", "--stdin", stdin=content).decode().strip()
 
     def changes(self, old: str, new: str) -> dict[str, tuple[Entry | None, Entry | None]]:
         """Every path that differs, taken from the trees: a patch's headers miss deletions, renames and quoted names."""
@@ -146,6 +139,23 @@ class Workspace(Store):
 
     def diff(self, old: str, new: str, *flags: str) -> bytes:
         return self.git("diff-tree", "-r", "-p", "--no-renames", *flags, old, new)
+
+    def pack(self, *trees: str) -> bytes:
+        wanted = "".join(f"{tree}\n" for tree in trees).encode()
+        return self.git("pack-objects", "--revs", "--stdout", "-q", stdin=wanted)
+
+
+class Workspace(Store):
+    """A store with folders (`tree`, `home`, `tmp`) for untrusted code, which never gets the git folder."""
+
+    def __init__(self, root: Path, borrow: Iterable[str], sha256: bool) -> None:
+        super().__init__(root / "git", borrow, sha256)
+        self.root, self.sha256 = root, sha256
+        self.tree, self.home, self.tmp = root / "work", root / "home", root / "tmp"
+        self.lent: list[Path] = []  # folders outside it that it has links into, and may read
+        self.overlaid: list[Path] = []  # those of them that it may seem to write, where the sandbox can do that
+        for folder in (self.tree, self.home, self.tmp):
+            folder.mkdir()
 
     def check_out(self, tree: str) -> None:
         """Write the files, as a repository of their own with one commit."""

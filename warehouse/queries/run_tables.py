@@ -26,7 +26,8 @@ class RunTables:
         return rows(self.db, query, run=self.run.id, **values)
 
     def trials(self, arm: str) -> Trials:
-        query = f"""SELECT case_id, repeat, outcome, coalesce(reason, ''), reply_cost_usd, seconds FROM pitbird_trials
+        query = f"""SELECT case_id, repeat, outcome, coalesce(reason, ''), reply_cost_usd, seconds,
+                strayed IS NOT NULL AND outcome = 'pass' FROM pitbird_trials
             WHERE run_id = {literal(self.run.id)} AND arm = {literal(arm)} AND (checked OR reason = 'not_in_run')"""
         return Trials(arm, {row[:2]: Row._make(row[2:]) for row in self.db.execute(query).fetchall()})
 

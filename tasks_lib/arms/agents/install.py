@@ -43,7 +43,7 @@ def needed_files(argv: tuple[str, ...]) -> tuple[Path, ...]:
 
 def cli_version(arm: AgentArm, sandbox: SandboxSettings) -> str:
     """Ask for the version inside the sandbox, which also proves that the program can start there."""
-    argv: tuple[str, ...] = (str(program(arm)), "--version")
+    argv: tuple[str, ...] = (str(program(arm)), *cli_of(arm).version_arguments)
     if arm.version_command:
         argv = (str(program(arm, arm.version_command[0])), *arm.version_command[1:])
     try:

@@ -9,11 +9,12 @@ from pitbird.tasks_lib.arms.agents.clis import cli_of
 from pitbird.tasks_lib.arms.agents.clis.cli import Ending, LaunchContext
 from pitbird.tasks_lib.arms.agents.install import needed_files, program
 from pitbird.tasks_lib.arms.agents.relay import Relay, relay_for
+from pitbird.tasks_lib.arms.agents.repository_work import task_for
 from pitbird.tasks_lib.arms.credentials import credentials, from_env
 from pitbird.tasks_lib.arms.prices import UNKNOWN_PREMIUM, cost_of
 from pitbird.tasks_lib.cases.installed_copies import installed_answers
 from pitbird.tasks_lib.grading.applying import MAX_PATCH_BYTES
-from pitbird.tasks_lib.grading.oracles import SetupError, set_up
+from pitbird.tasks_lib.grading.checkouts import SetupError, set_up
 from pitbird.tasks_lib.model.arm import AgentArm
 from pitbird.tasks_lib.model.case import Case, CodeCase, CommitCase
 from pitbird.tasks_lib.model.reasons import Reason
@@ -33,7 +34,7 @@ def attempt(arm: AgentArm, case: Case, sandbox: SandboxSettings) -> Attempt:
     try:
         with workspace(start, *filter(None, (objects, arm.config_objects))) as space:
             _lay_out(space, arm, code, sandbox)
-            return asyncio.run(_run(space, arm, case.prompt, code, sandbox))
+            return asyncio.run(_run(space, arm, task_for(arm, case), code, sandbox))
     except SandboxError as error:
         return unbilled(Failure(Reason.SANDBOX, str(error), "stop_arm"))
     except (SetupError, GitError) as error:
@@ -59,7 +60,8 @@ async def _run(
     async with relay_for(arm, space.root / "relay") as relay:
         assert relay.address
         url = f"http://127.0.0.1:{relay.address.port}"
-        how = cli_of(arm).launch(arm, LaunchContext(url, relay.token, space.tree, space.home, sandbox.kind != "none"))
+        context = LaunchContext(url, relay.token, space.tree, space.home, sandbox.kind != "none", prompt)
+        how = cli_of(arm).launch(arm, context)
         argv = (str(program(arm)), *how.arguments)
         command = SandboxCommand(
             argv,

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -18,6 +18,7 @@ import psutil
 
 from pitbird.tasks_lib.model import PitbirdError, Reason
 from pitbird.tasks_lib.model.settings import SandboxSettings
+from pitbird.tasks_lib.system.sandbox.build_caches import cache_variables
 from pitbird.tasks_lib.system.sandbox.toolchain import outermost, programs_named, readable, search_path, tool_variables
 from pitbird.tasks_lib.system.workspace import Workspace, workspace
 
@@ -26,6 +27,7 @@ STARTED = b"pitbird:started\n"
 RELAY_SOCKET = "/run/relay"
 MAX_PROCESSES = 512
 MAX_FILE_BLOCKS = 2 << 20  # 1 GB, in the 512-byte blocks of sh's ulimit
+OFFLINE = {"GOPROXY": "off", "CARGO_NET_OFFLINE": "true"}  # they fail at once, and say what is missing
 DEVICES = ("/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")
 
 
@@ -51,7 +53,7 @@ class SandboxCommand:
     network: bool = False
     relay: RelayAddress | None = None
     timeout: float | None = None
-    write: tuple[Path, ...] = ()
+    timeouts_earned: Callable[[], int] = lambda: 1  # more than one, for a command that repeats its work
     hide: tuple[Path, ...] = ()  # inside what may be read; only bubblewrap can
 
 
@@ -100,9 +102,11 @@ def _run(kind: str, command: SandboxCommand, settings: SandboxSettings) -> Proce
     space, path = command.space, search_path(command.repo)
     named = programs_named(command.argv[2]) if command.argv[:2] == ("sh", "-c") else ()
     private = (Path.home().resolve(), Path.cwd(), *([Path(command.repo).resolve()] if command.repo else []))
-    extra = {*command.read, *(Path(folder) for folder in settings.read if os.path.exists(folder))}
+    extra = {*command.read, *space.lent, *(Path(folder) for folder in settings.read if os.path.exists(folder))}
     read = outermost({*readable(tuple(path), named, private), *extra})
-    env = tool_variables() | {
+    env = tool_variables() | cache_variables(space) if command.repo else tool_variables()
+    env |= {} if command.network else OFFLINE
+    env |= {
         "PATH": os.pathsep.join(map(str, [space.tree / ".venv/bin", space.tree / "node_modules/.bin", *path])),
         "HOME": str(space.home),
         "TMPDIR": str(space.tmp),
@@ -125,10 +129,10 @@ def _run(kind: str, command: SandboxCommand, settings: SandboxSettings) -> Proce
             process = subprocess.Popen([*wrapper, *shell], cwd=space.tree, env=env, start_new_session=True, **piped)
     except OSError as error:
         raise SandboxError(str(error)) from None
-    started = time.monotonic()
+    started, timeout = time.monotonic(), command.timeout or settings.timeout
     with process:
         try:
-            stdout, stderr, limit = _watch(process, started + (command.timeout or settings.timeout), settings)
+            stdout, stderr, limit = _watch(process, lambda: started + timeout * command.timeouts_earned(), settings)
         finally:
             process.terminate()
     if STARTED not in stderr:
@@ -154,11 +158,21 @@ def _bubblewrap(command: SandboxCommand, read: list[Path]) -> list[str]:
         bridge = [python, "-IS", str(HERE / "bridge.py"), RELAY_SOCKET, str(command.relay.port)]
     for path in outermost(set(read)):
         argv += ["--ro-bind", str(path), str(path)]
+    for path in space.overlaid if _can_overlay(program, tuple(space.overlaid)) else ():
+        argv += ["--overlay-src", str(path), "--tmp-overlay", str(path)]
     for path in command.hide:
         argv += ["--tmpfs", str(path)] if os.path.isdir(path) else ["--ro-bind", os.devnull, str(path)]
-    for path in {space.tree, space.home, space.tmp, *command.write}:
+    for path in (space.tree, space.home, space.tmp):
         argv += ["--bind", str(path), str(path)]
     return [*argv, "--remount-ro", "/", "--chdir", str(space.tree), "--", *bridge]
+
+
+@cache
+def _can_overlay(program: str, folders: tuple[Path, ...]) -> bool:
+    """It takes bubblewrap 0.11, Linux 5.11, and a file system that allows it."""
+    mounts = [word for path in folders for word in ("--overlay-src", str(path), "--tmp-overlay", str(path))]
+    probe = [program, "--unshare-all", "--ro-bind", "/", "/", *mounts, "true"]
+    return bool(folders) and not subprocess.run(probe, capture_output=True).returncode
 
 
 def _supervisor(command: SandboxCommand, read: list[Path], confine: bool) -> list[str]:
@@ -167,7 +181,7 @@ def _supervisor(command: SandboxCommand, read: list[Path], confine: bool) -> lis
         "confine": confine,
         "parent": os.getpid(),
         "read": [*map(str, read), *filter(os.path.exists, ("/proc", "/sys/devices/system/cpu", "/sys/fs/cgroup"))],
-        "write": [*map(str, (space.tree, space.home, space.tmp, *command.write)), *DEVICES],
+        "write": [*map(str, (space.tree, space.home, space.tmp)), *DEVICES],
         "network": command.network,
         "port": command.relay and command.relay.port,
     }
@@ -175,7 +189,7 @@ def _supervisor(command: SandboxCommand, read: list[Path], confine: bool) -> lis
 
 
 def _watch(
-    process: subprocess.Popen[bytes], deadline: float, settings: SandboxSettings
+    process: subprocess.Popen[bytes], deadline: Callable[[], float], settings: SandboxSettings
 ) -> tuple[bytes, bytes, str | None]:
     streams, limit, looked = (bytearray(), bytearray()), None, time.monotonic()
     with selectors.DefaultSelector() as pipes:
@@ -187,7 +201,7 @@ def _watch(
                     ready.data.extend(data)
                 else:
                     pipes.unregister(ready.fileobj)
-            if (now := time.monotonic()) > deadline:
+            if (now := time.monotonic()) > deadline():
                 limit = Reason.TIME_LIMIT
             elif sum(map(len, streams)) > settings.output_mb << 20:
                 limit = Reason.OUTPUT_LIMIT

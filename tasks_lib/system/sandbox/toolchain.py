@@ -18,7 +18,9 @@ CACHES = {
     "CARGO_HOME": (".cargo", "registry"),
     "GOMODCACHE": ("go/pkg/mod", ""),
     "PYENV_ROOT": (".pyenv", "versions"),
+    "COREPACK_HOME": (".cache/node/corepack", ""),
 }
+NAMED = ("JAVA_HOME", "GOROOT", "GEM_HOME", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
 def search_path(repo: str | None) -> list[Path]:
@@ -38,7 +40,7 @@ def _is_source(folder: Path, repo: str | None) -> bool:
 def tool_variables() -> dict[str, str]:
     """The variables that point tools to their files under the real home folder."""
     homes = {name: os.environ.get(name) or str(Path.home() / default) for name, (default, _) in CACHES.items()}
-    named = {name: os.environ.get(name, "") for name in ("JAVA_HOME", "GOROOT", "SSL_CERT_FILE", "SSL_CERT_DIR")}
+    named = {name: os.environ.get(name, "") for name in NAMED}
     version = {"PYENV_VERSION": os.environ["PYENV_VERSION"]} if "PYENV_VERSION" in os.environ else {}
     return {name: value for name, value in (homes | named).items() if value and os.path.exists(value)} | version
 
@@ -85,13 +87,13 @@ def readable(path: tuple[Path, ...], programs: tuple[Path, ...], private: tuple[
     """The paths to allow, less any that holds one of `private`: the home folder, the repository or the cases."""
     found = [Path(prefix, part) for prefix in ("/", "/usr", "/usr/local") for part in PARTS]
     found += [Path("/etc", name) for name in ETC.split()]
-    found += [*Path("/etc").glob("java*"), *Path("/etc").glob("python3*")]
+    found += [Path("/var/lib/gems"), *Path("/etc").glob("java*"), *Path("/etc").glob("python3*")]
     homes = {name: value for name, value in tool_variables().items() if name != "PYENV_VERSION"}
     found += [Path(value, CACHES.get(name, ("", ""))[1]) for name, value in homes.items()]
     found += (part for program in programs for part in around(program))
     for folder in (*path, Path(sys.executable).resolve().parent):
         found += _installed(folder)
-        links = filter(os.path.islink, (folder / name for name in ("python", "python3", "node")))
+        links = filter(os.path.islink, (folder / name for name in ("python", "python3", "node", "go", "ruby")))
         found += (part for link in links for part in around(link))
     safe = {p for p in found if os.path.exists(p) and not any(secret.is_relative_to(p.resolve()) for secret in private)}
     return outermost(safe)

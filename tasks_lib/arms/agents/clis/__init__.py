@@ -9,6 +9,7 @@ _LISTED: list[type[AgentCli]] = listed(
     __name__,
     "claude.ClaudeCode",
     "codex.Codex",
+    "mini.Mini",
 )
 NAMED_CLIS = {cli.name: cli() for cli in _LISTED}  # the values of an arm's `agent`
 CLIS = NAMED_CLIS | {Command.name: Command()}

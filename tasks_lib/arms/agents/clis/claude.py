@@ -52,7 +52,8 @@ class ClaudeCode(cli.AgentCli):
         if not arm.network:
             arguments.append(f"--disallowedTools={','.join(WEB_TOOLS)}")
         mcp_config = json.dumps({"mcpServers": servers})
-        arguments += ["--strict-mcp-config", f"--mcp-config={mcp_config}"] if arm.config else ["--bare"]
+        is_bare = not (arm.config or arm.in_repository)  # then it has three tools, and reads no CLAUDE.md
+        arguments += ["--bare"] if is_bare else ["--strict-mcp-config", f"--mcp-config={mcp_config}"]
         env = {
             "ANTHROPIC_BASE_URL": context.url,
             "ANTHROPIC_API_KEY": context.token,

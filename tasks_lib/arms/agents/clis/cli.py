@@ -52,6 +52,7 @@ class LaunchContext(NamedTuple):
     tree: Path
     home: Path
     confined: bool
+    prompt: str  # which is on stdin too
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class AgentCli(ABC):
     name: ClassVar[str]  # the value of `agent`, and the program
     title: ClassVar[str]
     install: ClassVar[str | None] = None
+    version_arguments: ClassVar[tuple[str, ...]] = ("--version",)
     host: ClassVar[Host | None] = None
     project_files: ClassVar[tuple[str, ...]] = ()  # its configuration at the top of a project
     folder: ClassVar[ConfigFolder | None] = None

@@ -35,7 +35,7 @@ class Codex(cli.AgentCli):
             'web_search="disabled"',  # the provider's search could find the very commit
             *(f"mcp_servers.{name}.enabled=false" for name in unnamed),
             *([f'model_reasoning_effort="{arm.effort}"'] if arm.effort else []),
-            *([] if arm.config else ["project_doc_max_bytes=0"]),
+            *([] if arm.config or arm.in_repository else ["project_doc_max_bytes=0"]),
         ]
         # Its own sandbox cannot start inside another, and then every edit fails in silence.
         access = "danger-full-access" if context.confined else "workspace-write"

@@ -1,0 +1,80 @@
+"""Grading by test: some must start to pass, and the others that pass with the reference must pass too."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from pitbird.tasks_lib.grading.checkouts import Checkouts
+from pitbird.tasks_lib.grading.paths import is_test, runnable
+from pitbird.tasks_lib.grading.suite_runs import THE_COMMAND, Report, SuiteRunner
+from pitbird.tasks_lib.model import CommitCase, Grade, Reason
+from pitbird.tasks_lib.model.case import Expectations
+from pitbird.tasks_lib.system.figures import counted
+
+CONFIRMING_RUNS = 3
+SHOWN_TESTS, SHOWN_CHARS = 10, 1500
+
+# By case: what its reference fails on this machine too. It spares later trials a run, and never blames one.
+_fails_anyway: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+
+
+class ByTest:
+    """The reference is run only when a trial has a failure that is not known, so that a test which is broken or flaky
+    here is never blamed on a model."""
+
+    def __init__(self, checkouts: Checkouts, case: CommitCase, wanted: Expectations, solution: str) -> None:
+        self.checkouts, self.case, self.wanted, self.solution = checkouts, case, wanted, solution
+        self.runner = SuiteRunner(case.test or "", case.repo, checkouts.sandbox)
+        self.anyway = _fails_anyway[case.repo, case.version]
+
+    def grade(self, tree: str, report: Report) -> Grade:
+        """`report` is that of the wider suite on this tree."""
+        files, must_pass = self.wanted.suite, set(self.wanted.must_pass)
+        if not must_pass & report.failed.keys() and (report.process.limit or must_pass - report.passing):
+            theirs = self._run(self.solution, files)
+            if theirs.process.limit or must_pass - theirs.passing:  # another test hangs, or takes the runner down
+                files = tuple(runnable(self.case.tests))
+                report, theirs = self._run(tree, files), self._run(self.solution, files)
+                must_pass = (must_pass & theirs.passing) or must_pass
+        if report.process.limit:
+            return Grade("hard_fail", report.process.limit, f"the tests hit the sandbox's limit: {report.process.tail}")
+        if report.exits_well and not report.files:
+            return Grade("hard_fail", Reason.TAMPERED, "the command exits 0, but reports no test")
+        if unmet := must_pass - report.passing:
+            return _failure("that must start to pass", unmet, report)
+        return self._regression(tree, report, files) or Grade("pass")
+
+    def _run(self, tree: str, files: Sequence[str]) -> Report:
+        with self.checkouts.of(tree) as space:
+            return self.runner.once(space, files)
+
+    def _regression(self, tree: str, report: Report, files: Sequence[str]) -> Grade | None:
+        failed = report.failed.keys() if report.failed or report.exits_well else {THE_COMMAND}
+        if not (suspects := failed - self.anyway - set(self.wanted.broken)):
+            return None
+        where = {report.files.get(test) for test in suspects}
+        if all(file and is_test(file) for file in where):
+            files = sorted(filter(None, where))
+        edited = self.checkouts.store.changes(self.case.start, tree).keys() | set(self.case.files)
+        with self.checkouts.of(self.solution) as theirs, self.checkouts.of(tree) as ours:
+            first = self.runner.once(theirs, files)
+            self.anyway.update(suspects & first.failed.keys(), suspects & {THE_COMMAND} if first.process.status else ())
+            lost = first.passing - report.passing - self.anyway - ({THE_COMMAND} - suspects)
+            # An example in the docs of an edited file is the change's own to write.
+            lost = {test for test in lost if (file := first.files.get(test)) not in edited or is_test(file or "")}
+            for again in self.runner.repeat(ours, files, CONFIRMING_RUNS if lost else 0):
+                if not (lost := lost - again.passing):
+                    return None
+            for again in self.runner.repeat(theirs, files, CONFIRMING_RUNS - 1 if lost else 0):
+                lost &= again.passing
+        return _failure("that must go on passing", lost, report) if lost else None
+
+
+def _failure(kind: str, tests: Collection[str], report: Report) -> Grade:
+    names = sorted(tests, key=lambda test: (test not in report.failed, test))
+    more = f" and {len(names) - SHOWN_TESTS:,} more" * (len(names) > SHOWN_TESTS)
+    heading = f"{counted(len(names), 'test')} {kind} did not: {', '.join(names[:SHOWN_TESTS])}{more}"
+    unloaded = (said for test, said in report.failed.items() if names[0].startswith(test))
+    said = report.failed.get(names[0]) or next(unloaded, "")
+    if len(said) > SHOWN_CHARS:
+        said = f"{said[: SHOWN_CHARS // 2]}\n[…]\n{said[-SHOWN_CHARS // 2 :]}"
+    return Grade("soft_fail", Reason.TESTS_FAILED, f"{heading}\n{said or report.process.tail}".strip())

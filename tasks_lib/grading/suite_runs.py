@@ -1,0 +1,91 @@
+"""Running a repository's tests in a workspace, and reading which of them passed."""
+
+import shlex
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pitbird.tasks_lib.grading.runners import RUNNERS
+from pitbird.tasks_lib.grading.runners.runner import COLOUR, HOOKS, Request, Result
+from pitbird.tasks_lib.model.settings import SandboxSettings
+from pitbird.tasks_lib.system.sandbox.run import ProcessResult, SandboxCommand, run_confined
+from pitbird.tasks_lib.system.workspace import Workspace
+
+THE_COMMAND = "the test command as a whole"
+
+
+@dataclass
+class Report:
+    """One run of the tests. A name that several tests share passes only if none of them fails."""
+
+    process: ProcessResult
+    passed: set[str] = field(default_factory=set)
+    failed: dict[str, str] = field(default_factory=dict)  # with what each said
+    files: dict[str, str | None] = field(default_factory=dict)  # of every test, the skipped ones too
+
+    def add(self, result: Result) -> None:
+        self.files[result.test] = result.file or self.files.get(result.test)
+        if result.status == "failed":
+            self.failed.setdefault(result.test, COLOUR.sub("", result.message).strip())
+            self.passed.discard(result.test)
+        elif result.status == "passed" and result.test not in self.failed:
+            self.passed.add(result.test)
+
+    @property
+    def exits_well(self) -> bool:
+        return not (self.process.status or self.process.limit)
+
+    @property
+    def passing(self) -> set[str]:
+        """The tests that passed, and among them the command if it exits with 0."""
+        return self.passed | {THE_COMMAND} if self.exits_well else self.passed
+
+
+def filled_in(command: str, files: Iterable[str]) -> str:
+    return command.replace("{tests}", shlex.join(f"./{path}" if path.startswith("-") else path for path in files))
+
+
+def needs_files(command: str, tests: Sequence[str]) -> bool:
+    return any(runner.needs_files(command, tests) for runner in RUNNERS)
+
+
+@dataclass(frozen=True)
+class SuiteRunner:
+    command: str
+    repo: str
+    sandbox: SandboxSettings
+
+    def once(self, space: Workspace, files: Sequence[str], timeout: float | None = None) -> Report:
+        """Run these test files or, given none, the whole suite."""
+        return next(self.repeat(space, files, 1, timeout))
+
+    def repeat(
+        self, space: Workspace, files: Sequence[str], runs: int, timeout: float | None = None, **hints: Any
+    ) -> Iterator[Report]:
+        """Run them as often as the caller goes on asking, up to `runs` times. `timeout` is for each run, and `hints`
+        are the other fields of a Request."""
+        while runs > 0:
+            folder = Path(tempfile.mkdtemp(dir=space.home, prefix=".reports-"))
+            reports = self._start(space, Request(self.command, space.tree, folder, files, runs, **hints), timeout)
+            runs = 0 if reports[0].process.limit else runs - len(reports)
+            yield from reports
+
+    def _start(self, space: Workspace, request: Request, timeout: float | None) -> list[Report]:
+        env: dict[str, str] = {}
+        adjusted = request
+        for runner in RUNNERS:
+            env |= runner.environment(request)
+            adjusted = adjusted._replace(command=runner.adjusted(adjusted))
+        argv = ("sh", "-c", filled_in(adjusted.command, request.files))
+
+        def runs_begun() -> int:
+            return min(1 + len(list(request.reports.glob("*"))), request.runs) if request.runs > 1 else 1
+
+        command = SandboxCommand(argv, space, self.repo, (HOOKS,), env, timeout=timeout, timeouts_earned=runs_begun)
+        process = run_confined(command, self.sandbox)
+        runs, output = {0: Report(process)}, COLOUR.sub("", process.output)
+        for result in (result for runner in RUNNERS for result in runner.read(request, output)):
+            runs.setdefault(result.run, Report(process)).add(result)
+        return list(runs.values())

@@ -1,0 +1,57 @@
+"""Which test files have most to do with some code."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+from pitbird.tasks_lib.grading.inline_tests import may_hold_tests
+from pitbird.tasks_lib.grading.paths import is_test, runnable
+from pitbird.tasks_lib.system.workspace import GitError, Store
+
+NOT_THE_PRODUCT = re.compile(
+    r"(^|/)_?(examples?|samples?|docs?|bench\w*|scripts|vendor|third_party|testdata|fixtures?|node_modules|dist)/"
+)
+AFFIXES = re.compile(r"^_*(test_|spec_)?|([._-](test|spec)s?)?\.\w+$")
+MAX_NAMED_PATHS = 1000
+
+
+def test_files(store: Store, tree: str) -> list[str]:
+    paths = [path for path in store.entries(tree) if not NOT_THE_PRODUCT.search(path)]
+    sources = [path for path in paths if may_hold_tests(path) and not is_test(path)]
+    by_suffix: dict[str, list[str]] = {}
+    for path in filter(is_test, paths):
+        by_suffix.setdefault(posixpath.splitext(path)[1], []).append(path)
+    named = [path for files in by_suffix.values() for path in runnable(files)]
+    return [*named, *mentions(store, tree, sources, ["#[test]"])]
+
+
+def mentions(store: Store, tree: str, files: Sequence[str], words: Iterable[str]) -> Counter[str]:
+    """How many lines of each file have one of the words."""
+    patterns, wanted = [part for word in words for part in ("-e", word)], set(files)
+    with suppress(GitError):  # git grep fails when it finds nothing
+        paths = files if len(files) <= MAX_NAMED_PATHS else ()
+        found = store.git("grep", "-czwFI", *patterns, tree, "--", *paths) if patterns and files else b""
+        counts = (line.removeprefix(f"{tree}:").split("\0") for line in found.decode(errors="replace").splitlines())
+        return Counter({path: int(count) for path, count in counts if path in wanted})
+    return Counter()
+
+
+def stem(path: str) -> str:
+    name = AFFIXES.sub("", posixpath.basename(path)).lower()
+    return posixpath.basename(posixpath.dirname(path)) if name in ("index", "mod", "init__") else name
+
+
+def is_named_after(test: str, source: str) -> bool:
+    return stem(source).rstrip("s") in (word.rstrip("s") for word in (stem(test), *re.split(r"[_-]", stem(test))))
+
+
+def by_relation(tests: Sequence[str], sources: Sequence[str], named: Counter[str]) -> list[str]:
+    """First those that name the code, then those that are named after its file, and then the nearest."""
+
+    def relation(test: str) -> tuple[bool, bool, int, int]:
+        nearness = max((posixpath.commonprefix([test, source]).count("/") for source in sources), default=0)
+        return named[test] > 0, any(is_named_after(test, source) for source in sources), nearness, named[test]
+
+    return sorted(tests, key=relation, reverse=True)
