@@ -29,8 +29,7 @@ class Checkouts(NamedTuple):
     def of(self, tree: str) -> Iterator[Workspace]:
         with workspace(self.case.start, self.case.objects, str(self.store.folder / "objects")) as space:
             set_up(space, self.case, self.case.start, self.sandbox)
-            if tree != self.case.start:
-                space.move_to(tree)
+            space.move_to(tree)
             yield space
 
 

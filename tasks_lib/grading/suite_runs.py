@@ -2,10 +2,9 @@
 
 import shlex
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from pitbird.tasks_lib.grading.runners import RUNNERS
 from pitbird.tasks_lib.grading.runners.runner import COLOUR, HOOKS, Request, Result
@@ -62,30 +61,39 @@ class SuiteRunner:
         return next(self.repeat(space, files, 1, timeout))
 
     def repeat(
-        self, space: Workspace, files: Sequence[str], runs: int, timeout: float | None = None, **hints: Any
+        self,
+        space: Workspace,
+        files: Sequence[str],
+        runs: int,
+        timeout: float | None = None,
+        change: Mapping[str, str | None] | None = None,
     ) -> Iterator[Report]:
-        """Run them as often as the caller goes on asking, up to `runs` times. `timeout` is for each run, and `hints`
-        are the other fields of a Request."""
+        """Run them as often as the caller goes on asking, up to `runs` times. `timeout` is for each run.
+
+        Any reports past that number are from after `change`.
+        """
         while runs > 0:
             folder = Path(tempfile.mkdtemp(dir=space.home, prefix=".reports-"))
-            reports = self._start(space, Request(self.command, space.tree, folder, files, runs, **hints), timeout)
-            runs = 0 if reports[0].process.limit else runs - len(reports)
+            reports = self._start(space, Request(self.command, space.tree, folder, files, runs, change or {}), timeout)
+            runs, change = 0 if reports[-1].process.limit else runs - len(reports), None
             yield from reports
 
     def _start(self, space: Workspace, request: Request, timeout: float | None) -> list[Report]:
         env: dict[str, str] = {}
-        adjusted = request
+        adjusted, most = request, request.runs * (2 if request.change else 1)
         for runner in RUNNERS:
             env |= runner.environment(request)
             adjusted = adjusted._replace(command=runner.adjusted(adjusted))
         argv = ("sh", "-c", filled_in(adjusted.command, request.files))
 
         def runs_begun() -> int:
-            return min(1 + len(list(request.reports.glob("*"))), request.runs) if request.runs > 1 else 1
+            return min(1 + len(list(request.reports.glob("*"))), most) if most > 1 else 1
 
         command = SandboxCommand(argv, space, self.repo, (HOOKS,), env, timeout=timeout, timeouts_earned=runs_begun)
         process = run_confined(command, self.sandbox)
         runs, output = {0: Report(process)}, COLOUR.sub("", process.output)
         for result in (result for runner in RUNNERS for result in runner.read(request, output)):
             runs.setdefault(result.run, Report(process)).add(result)
-        return list(runs.values())
+        *earlier, last = [*runs.values(), *[Report(process)] * bool(process.limit and runs[0].files and most > 1)]
+        ended = (replace(process, status=int(bool(report.failed)), limit=None) for report in earlier)
+        return [*(replace(report, process=its) for report, its in zip(earlier, ended, strict=True)), last]

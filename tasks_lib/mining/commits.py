@@ -11,6 +11,7 @@ from pitbird.tasks_lib.grading.edits import edits_between
 from pitbird.tasks_lib.grading.paths import is_source, is_test, runnable
 from pitbird.tasks_lib.grading.syntax import Source
 from pitbird.tasks_lib.mining import interface, related
+from pitbird.tasks_lib.mining.head import missing_in
 from pitbird.tasks_lib.mining.messages import gist_of
 from pitbird.tasks_lib.mining.progress import Candidate, Dropped
 from pitbird.tasks_lib.mining.selection import Selected, Selector
@@ -40,9 +41,8 @@ class CommitMiner:
                 self.result.drop(Dropped(commit.sha, commit.subject, dropped, finding.output), is_news=True)
             failing = failing + is_suspect if dropped else 0
             if failing >= GIVE_UP_AFTER:
-                self.result.notes.append(
-                    f"Stopped at {commit.sha[:10]}: the tests of {failing} commits in a row fail here."
-                )
+                stopped = f"Stopped at {commit.sha[:10]}, as the tests of {failing} commits in a row fail here."
+                self.result.notes.append(f"{stopped} {missing_in(finding.output) or '--explain says how.'}")
                 return
             if is_suspect and not self.result.kept and self._is_broken(started):
                 return

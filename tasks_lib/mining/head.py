@@ -76,8 +76,12 @@ def _cause(report: Report) -> str:
     return f"{next(iter(report.failed.values()), '')[-700:] or report.process.tail}\n{limit}".strip()
 
 
+def missing_in(output: str) -> str | None:
+    where = "Install it in the repository's .venv or node_modules, put it on PATH, or give --setup."
+    missing = NOT_FOUND.search(output)
+    return missing and f"{''.join(missing.groups(''))} is not visible in the sandbox. {where}"
+
+
 def advice(output: str, command: str) -> str:
-    if missing := NOT_FOUND.search(output):
-        where = "Install it in the repository's .venv or node_modules, put it on PATH, or give --setup."
-        return f"{''.join(missing.groups(''))} is not visible in the sandbox. {where}"
-    return f"Check that `{command}` passes in a clean checkout with no network. It ended with:\n{output}"
+    check = f"Check that `{command}` passes in a clean checkout with no network. It ended with:\n{output}"
+    return missing_in(output) or check

@@ -19,6 +19,7 @@ from pitbird.tasks_lib.model.case import Expectations, Proof
 from pitbird.tasks_lib.model.settings import SandboxSettings
 from pitbird.tasks_lib.system.files import write_atomically
 from pitbird.tasks_lib.system.sandbox.toolchain import search_path
+from pitbird.tasks_lib.system.workspace import Workspace
 
 GRACE_SECONDS, SLOWER = 1, 5
 FAILS_AFTER = "its tests fail on the commit itself"
@@ -56,27 +57,45 @@ class Validator(NamedTuple):
             return Finding(SETUP_FAILS, str(error))
 
     def _both_sides(self, checkouts: Checkouts, commit: str, files: Sequence[str]) -> Finding:
-        runner, waited = self.runner, self.patience(self.usual_seconds * len(files))
-        with checkouts.of(_tests_alone(checkouts, commit)) as parent:
-            failing = runner.repeat(parent, files, self.runs, waited, until_pass=True)
-            before = next(failing)
-            if before.exits_well and not before.failed:
+        start, waited = _tests_alone(checkouts, commit), self.patience(self.usual_seconds * len(files))
+        with checkouts.of(start) as parent:
+            failing = self.runner.repeat(parent, files, self.runs, waited, _laid_aside(parent, start, commit, files))
+            before = [next(failing)]
+            if before[0].exits_well and not before[0].failed:
                 return Finding(PASSES_BEFORE)
+            if before[0].files and files[0].endswith(".py"):
+                # Tests that pass with the change made in passing need no start of their own. A build step would.
+                reports = [*before, *failing]
+                before, after = reports[: self.runs], reports[self.runs :]
+                if len(after) == self.runs and (found := finding_from(after, before)).expects:
+                    return found
             with checkouts.of(commit) as space:
-                is_loaded = all(before.files.get(test) != test for test in before.failed)
-                passing = runner.repeat(space, files, self.runs, focus=sorted(before.failed) if is_loaded else ())
-                after = next(passing)
-                if before.process.limit and after.passing and after.process.seconds > waited / 3:  # slow, and no hang
-                    longer = self.patience(after.process.seconds)
-                    failing = runner.repeat(parent, files, self.runs, longer, until_pass=True)
-                    before = next(failing)
-                if (first := finding_from([after], [before])).dropped:
+                passing = self.runner.repeat(space, files, self.runs)
+                after = [next(passing)]
+                seconds = after[0].process.seconds
+                if before[-1].process.limit and after[0].passing and seconds > waited / 2:  # slow, and no hang
+                    failing = self.runner.repeat(parent, files, self.runs, self.patience(seconds))
+                    before = [next(failing)]
+                if (first := finding_from(after, before[:1])).dropped:
                     return first
-                return finding_from([after, *passing], [before, *failing], FLAKY)
+                return finding_from([*after, *passing], [*before, *failing], FLAKY)
 
     def patience(self, seconds: float) -> float:
         """How long to wait for tests that fail, if they pass in this time."""
         return min(self.runner.sandbox.timeout, GRACE_SECONDS + SLOWER * seconds)
+
+
+def _laid_aside(space: Workspace, start: str, commit: str, files: Sequence[str]) -> dict[str, str | None]:
+    """Write the files that the commit changes beside the workspace's. Returns each one's place, and where it is."""
+    changes = space.changes(start, commit) if files[0].endswith(".py") else {}
+    entries = {path: new for path, (_, new) in changes.items() if new}
+    aside: dict[str, str | None] = {str(space.tree / path): None for path in changes}
+    contents = space.blobs(entry.sha for entry in entries.values()) if entries else ()
+    for number, ((path, entry), content) in enumerate(zip(entries.items(), contents, strict=True)):
+        (file := space.home / f".change-{number}").write_bytes(content)
+        file.chmod(int(entry.mode[-3:], 8))
+        aside[str(space.tree / path)] = str(file)
+    return aside
 
 
 def _tests_alone(checkouts: Checkouts, commit: str) -> str:

@@ -14,7 +14,6 @@ from pitbird.tasks_lib.grading.runners.runner import HOOKS, Request, Result, Run
 # Native tracebacks are much the quickest. Older commits meet today's dependencies, whose deprecations
 # some projects make errors.
 OPTIONS = "-o junit_family=xunit1 --continue-on-collection-errors --maxfail=0 --tb=native -W ignore::DeprecationWarning"
-MAX_FOCUS_CHARS = 20_000
 RUNNERS_FRAME = re.compile(r'^  File "[^"]*(/_pytest/|/pluggy/|<frozen |/importlib/).*\n(    .*\n)*', re.M)
 
 
@@ -26,11 +25,10 @@ class Pytest(Runner):
 
     def environment(self, request: Request) -> dict[str, str]:
         report = request.reports / "pytest.xml"
-        plan = {"report": str(report), "runs": request.runs, "until_pass": request.until_pass}
-        plan["focus"] = request.focus if sum(map(len, request.focus)) < MAX_FOCUS_CHARS else ()
+        plan = {"report": str(report), "runs": request.runs, "change": request.change}
         plan["files"] = [str(request.tree / file) for file in request.unnamed_files]
         env = {"PYTEST_ADDOPTS": f"{shlex.quote(f'--junitxml={report}')} {OPTIONS}"}
-        if request.runs > 1 or request.unnamed_files:
+        if request.runs > 1 or request.change or request.unnamed_files:
             env |= {"PITBIRD_PYTEST": json.dumps(plan), "PYTHONPATH": f"{request.tree}/src:{request.tree}:{HOOKS}"}
         return env
 

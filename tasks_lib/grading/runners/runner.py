@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
@@ -29,8 +29,7 @@ class Request(NamedTuple):
     reports: Path  # an empty folder
     files: Sequence[str]  # none for the whole suite
     runs: int = 1  # how often the tests are wanted; a runner may give just one
-    until_pass: bool = False  # they are expected to fail, and only those that do need be run again
-    focus: Sequence[str] = ()  # else the tests that need be run again; none for all
+    change: Mapping[str, str | None] = {}  # files to move in or delete, after which a runner may give as many again
 
     @property
     def unnamed_files(self) -> Sequence[str]:

@@ -1,11 +1,14 @@
 """A pytest plugin, loaded by the project's own interpreter. It saves time, and no result depends on it.
 
-Starting pytest is most of what a few tests take, so one start is forked for each run that is wanted.
+Starting pytest is most of what a few tests take, so one start is forked for each run that is wanted. Given a change,
+it makes that after those runs, and runs as many again. Only the tests that failed at first are repeated.
 """
 
 import gc
+import glob
 import json
 import os
+import shutil
 import sys
 import threading
 
@@ -18,26 +21,41 @@ CHOSEN: "set[str]" = set()
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests() -> None:
-    if PLAN.get("runs", 1) == 1 or threading.active_count() > 1:
+    """It returns in each fork, which goes on as pytest would."""
+    runs, change = PLAN.get("runs", 1), PLAN.get("change")
+    if (runs == 1 and not change) or threading.active_count() > 1:
         return
     import pdb  # noqa: F401 - each run would import it again
 
     gc.freeze()
-    for run in range(1, PLAN["runs"]):
-        sys.stdout.flush()
-        reader, writer = os.pipe()
+    sys.stdout.flush()
+    failed: list[str] = []
+    for run in range(runs * (2 if change else 1)):
+        if run == runs:
+            make(change)
+        CHOSEN.clear()
+        CHOSEN.update(failed if run % runs else ())
+        reader, PLAN["pipe"] = os.pipe()
         if not (child := os.fork()):
-            PLAN["pipe"] = writer
             return
-        os.close(writer)
         status = os.waitpid(child, 0)[1]
-        if not os.path.exists(PLAN["report"]) or (PLAN["until_pass"] and not status):
-            os._exit(int(bool(status)))
-        os.rename(PLAN["report"], f"{PLAN['report']}.{run}")
-        os.set_blocking(reader, False)
-        with os.fdopen(reader, "rb") as pipe:
-            failed = (pipe.read() or b"").decode().splitlines()
-        CHOSEN.update(failed if PLAN["until_pass"] else PLAN["focus"])
+        if not os.path.exists(PLAN["report"]):
+            break
+        os.rename(PLAN["report"], f"{PLAN['report']}.{run:02}")
+        os.write(PLAN["pipe"], b"\n")
+        failed = failed or (os.read(reader, 8192).decode().split("\n")[:-1] if change else [])
+        if change and run < runs and not status:
+            break
+    os._exit(int(bool(status)))
+
+
+def make(change: "dict[str, str | None]") -> None:
+    for path, source in change.items():
+        folder, name = os.path.split(path)
+        for stale in glob.glob(glob.escape(f"{folder}/__pycache__/{name[:-2]}") + "*"):
+            os.remove(stale)
+        os.makedirs(folder, exist_ok=True)
+        shutil.copy(source, path) if source else os.remove(path)
 
 
 def pytest_collection_modifyitems(items: "list[pytest.Item]") -> None:
