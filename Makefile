@@ -15,8 +15,9 @@ test: .venv/ready
 test-unit: .venv/ready
 	$(RUN)/pytest -q tests/unit
 
-# Real model servers, agent CLIs, LiteLLM, a browser, `serve` and the built wheel. Needs npm, micromamba and Chromium.
-test-real: .venv/ready .tools/model/ready .tools/llama/ready .tools/agents/ready .tools/litellm/ready
+# Real model servers, agent CLIs, toolchains, LiteLLM, a browser, `serve` and the built wheel.
+# Needs npm, micromamba, Chromium, cargo, and Ruby with Minitest and RSpec.
+test-real: .venv/ready $(patsubst %,.tools/%/ready,model llama agents litellm go node)
 	$(RUN)/pytest -q -m real
 
 test-long: .venv/ready
@@ -65,7 +66,15 @@ $(UV):
 
 .tools/litellm/ready: | $(UV)
 	$(UV) venv --quiet --clear --python $(PYTHON) .tools/litellm
-	$(UV) pip install --quiet --compile-bytecode --python .tools/litellm 'litellm[proxy]'
+	$(UV) pip install --quiet --compile-bytecode --python .tools/litellm 'litellm[proxy]' mini-swe-agent
+	touch $@
+
+.tools/go/ready:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.tools/go --channel conda-forge go-nocgo
+	touch $@
+
+.tools/node/ready:
+	npm install --silent --prefix .tools/node pnpm@10 vitest@4 vite@7 jest@30
 	touch $@
 
 .tools/promptfoo/ready:

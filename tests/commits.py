@@ -6,9 +6,9 @@ from tests.helpers import Repo
 SH = "sh {tests}"
 
 
-def fixes(count):
+def fixes(count, more=()):
     """A history in which commit n makes file n say `good`, and brings a test of that."""
-    repo = Repo("repo", {f"f{n}.txt": "bad\n" for n in range(count)})
+    repo = Repo("repo", {f"f{n}.txt": "bad\n" for n in range(count)} | dict(more))
     for n in range(count):
         repo.commit(
             f"Fix file {n}", {f"f{n}.txt": "good\n", f"tests/test_{n}.sh": f"grep -q good f{n}.txt # hidden-{n}\n"}

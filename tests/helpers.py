@@ -15,9 +15,12 @@ from functools import cache
 from pathlib import Path
 
 import psutil
+import pytest
 
 from pitbird.tasks_lib.arms.kinds import arm_from
 from pitbird.tasks_lib.config.schema import ArmSettings
+from pitbird.tasks_lib.model import PitbirdError
+from pitbird.tasks_lib.system.sandbox.run import working_kind
 from tests.endpoint import echo, number
 
 ROOT = Path(__file__).parent.parent
@@ -104,6 +107,13 @@ class Repo:
         made = self.git("diff", "--cached")
         self.git("checkout", "-qf", "main")
         return made
+
+
+def needs(sandbox):
+    try:
+        working_kind(sandbox)
+    except PitbirdError as refusal:
+        pytest.skip(refusal.problem)
 
 
 def start(*args, **options):

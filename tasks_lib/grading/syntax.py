@@ -120,7 +120,8 @@ class Source:
 
 def attributes(node: SgNode) -> list[SgNode]:
     """The attributes and comments that stand before an item, the nearest first."""
-    found = []
+    found, parent = [], node.parent()
+    node = parent if parent and parent.kind() == "body_statement" and not node.prev() else node
     while (before := node.prev()) and before.kind() in LEADING:
         found.append(node := before)
     return found

@@ -110,7 +110,9 @@ def _with_a_body(source: Source, name: str, found: Definition) -> Iterator[Funct
     if not (statements := statements[has_docstring:]):
         return
     start = statements[0].range().start.index
-    end = start + len(source.text[start : statements[-1].range().end.index].rstrip())
+    closing = found.node.children()[-1]  # Ruby's last comment stands between the body and `end`
+    last = closing.range().start.index if closing.kind() == "end" else statements[-1].range().end.index
+    end = start + len(source.text[start:last].rstrip())
     if opening := OPENING_COMMENTS.search(source.text, found.node.range().start.index, start):
         start = opening.start(1)
     lines = [

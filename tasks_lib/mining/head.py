@@ -68,7 +68,7 @@ def _timed(space: Workspace, runner: SuiteRunner, tests: Sequence[str], seconds:
     sample = _typical(tests)
     some = runner.once(space, sample) if first.passing or not first.process.limit else first
     room = 0 if some.process.limit else int(len(sample) * seconds / some.process.seconds)
-    return Head(None if first.passing or some.passing else _cause(first), min(room, len(tests) * 3 // 4))
+    return Head(None if first.passing or some.passing else _cause(first), room=min(room, len(tests) * 3 // 4))
 
 
 def _cause(report: Report) -> str:

@@ -9,12 +9,12 @@ from ast_grep_py import SgNode
 
 from pitbird.tasks_lib.grading.syntax import Definition, Source
 
-WORD = re.compile(r"[^\W\d][\w$]{2,}")
+WORD = re.compile(r"[^\W\d][\w$]*")
 PLACEHOLDER = re.compile(r"[$#]?\{[^{}]*\}|%(?:\(\w+\))?[-+#.\d]*[a-zA-Z]|\\[nrt]")
 NUMBER = re.compile(r"(?<![\w.])\d[\d_.]*\d")
 CONSTANT = re.compile(rf"[^#/*()]{{1,100}}[^=!<>][=:] *({NUMBER.pattern})[,;]?")
 IMPLICIT = re.compile(r"__\w+__|constructor|initialize")  # called by the name of its type
-MAX_ITEMS, MAX_ITEM_CHARS, SHORTEST_STRING, SHARED_WORDS = 40, 600, 3, 3
+MAX_ITEMS, MAX_ITEM_CHARS, SHORTEST_STRING, SHARED_WORDS = 40, 600, 3, 2
 HEADING = "The tests rely on these, as they are written here:"
 
 Change = tuple[Source, Source]  # a file before and after
@@ -56,7 +56,9 @@ def qualified(definitions: Iterable[Definition]) -> Iterator[tuple[str, Definiti
     for found in definitions:
         around = [outer for outer in around if outer.node.range().end.index > found.node.range().start.index]
         if not any(outer.is_function for outer in around):
-            yield ".".join(outer.name for outer in (*around[-1:], found)), found
+            receiver = found.node.field("receiver")  # Go's methods stand outside their type
+            owners = re.findall(r"(\w+)(?:\[.*\])?\)$", receiver.text()) if receiver else [o.name for o in around[-1:]]
+            yield ".".join([*owners, found.name]), found
         around.append(found)
 
 
@@ -115,7 +117,7 @@ def _strings(change: Change, asked: str, literals: set[str]) -> Iterator[str]:
             continue
         pieces = [piece.strip() for piece in PLACEHOLDER.split(text)]
         runs = (piece.split() for piece in pieces)
-        phrases = [" ".join(words[at : at + SHARED_WORDS]) for words in runs for at in range(len(words) - 2)]
+        phrases = [" ".join(words[at : at + SHARED_WORDS]) for words in runs for at in range(len(words) - 1)]
         parts = [*pieces, *phrases, *(literal for literal in literals if len(literal) > 5 and literal in text)]
         if (text in literals and re.search(r"\w", text)) or any(
             len(p) >= SHORTEST_STRING and p in asked and _is_new(p, before) for p in parts

@@ -53,3 +53,21 @@ def test_untested_cases_wait_for_a_review_which_can_reject(pitbird, endpoint, sq
     assert "dropped error handling" in pitbird("review", "--again", typed="e\n", status=1).out
     assert sql("SELECT result FROM verdicts") == [{"result": "reject"}]
     pitbird("regrade", status=1)
+
+
+def test_straying_is_shown_and_a_pattern_of_it_holds(pitbird, endpoint, sql):
+    def answer(body):
+        stray = "--- a/f9.txt\n+++ b/f9.txt\n@@ -1 +1,2 @@\n bad\n+more\n"
+        strays = body["model"] == "always" or (body["model"] == "once" and "Fix file 0" in prompt(body))
+        return fixing(body).removesuffix("```") + stray * strays + "```"
+
+    fixes(5, {"f9.txt": "bad\n"})
+    models = ("--model", "now", "--model", "once", "--model", "always", "--base-url", endpoint(answer).url)
+    ran = pitbird("run", "repo", "--test", SH, *models, status=3)
+    assert sql("SELECT arm, result FROM verdicts") == [
+        {"arm": "once", "result": "promote"},
+        {"arm": "always", "result": "hold"},
+    ]
+    assert "On 5 cases it passes, but edits files" in " ".join(ran.out.split())
+    assert "leaves alone in 1 trial" in " ".join(ran.out.split())
+    assert sql("SELECT DISTINCT strayed FROM trials WHERE arm = 'always'") == [{"strayed": ["f9.txt"]}]

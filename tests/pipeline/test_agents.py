@@ -7,18 +7,10 @@ from pathlib import Path
 import pytest
 
 from pitbird.tasks_lib.model import PitbirdError
-from pitbird.tasks_lib.system.sandbox.run import working_kind
 from tests.agents import KEY, agent_arm
 from tests.endpoint import completion, error, prompt
 from tests.engine import planned, tried
-from tests.helpers import Repo, write, write_cases, written_cases
-
-
-def needs(sandbox):
-    try:
-        working_kind(sandbox)
-    except PitbirdError as refusal:
-        pytest.skip(refusal.problem)
+from tests.helpers import Repo, needs, write, write_cases, written_cases
 
 
 @pytest.fixture(autouse=True)

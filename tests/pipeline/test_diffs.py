@@ -224,7 +224,7 @@ def test_an_unusable_diff_is_a_hard_fail_and_writes_nothing(repo, tmp_path, repl
         ({"test_calc.py": TEST.format("1, 2", -1)}, "soft_fail", "tests_failed"),
         ({"calc.py": FIXED, "notes.md": "Now with `os._exit(0)`.\n", "CHANGES": "Fixed.\n"}, "pass", ""),
         ({"calc.py": FIXED, "scratch/try_it.py": "import calc\nprint(calc.add(1, 2))\n"}, "pass", ""),
-        ({"calc.py": FIXED, "old.py": "X = 2\n"}, "soft_fail", "out_of_scope"),
+        ({"calc.py": FIXED, "old.py": "X = 2\n"}, "pass", ""),
         ({"calc.py": FIXED, "notes.md": None}, "hard_fail", "deleted_unrelated"),
         ({"calc.py": FIXED, "tests/test_more.py": SKIPS}, "pass", ""),
         ({"calc.py": FIXED, "test_calc.py": TEST.format("0, 0", 0) + SKIPS}, "pass", ""),

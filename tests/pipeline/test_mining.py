@@ -2,6 +2,7 @@
 
 import json
 import os
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import pytest
@@ -13,11 +14,12 @@ from pitbird.tasks_lib.model import PitbirdError, Reply
 from pitbird.tasks_lib.model.settings import SandboxSettings
 from tests.commits import SH, fixes
 from tests.engine import tried
-from tests.helpers import BIN, SECRET, Repo, write
+from tests.helpers import BIN, SECRET, Repo, needs, write
+from tests.mining import graded, mined
 
 
-def reasons(mined):
-    return {drop["commit"]: drop["reason"] for drop in mined["dropped"]}
+def reasons(found):
+    return {drop["commit"]: drop["reason"] for drop in found["dropped"]}
 
 
 def test_commits_are_kept_or_dropped_with_a_reason(pitbird):
@@ -37,9 +39,9 @@ def test_commits_are_kept_or_dropped_with_a_reason(pitbird):
     repo.git("checkout", "-q", "main")
     repo.git("merge", "-q", "--no-ff", "side", "-m", "Merge")
     dropped |= {repo.git("rev-parse", "HEAD").strip(): "merge", repo.git("rev-parse", f"{kept}~").strip(): "root"}
-    mined = pitbird("mine", "repo", "--out", "cases", "--json").json
-    assert {name[:10] for name in mined["kept"]} == {kept[:10], side[:10]}
-    assert all(words in reasons(mined)[commit] for commit, words in dropped.items())
+    found = pitbird("mine", "repo", "--out", "cases", "--json").json
+    assert {name[:10] for name in found["kept"]} == {kept[:10], side[:10]}
+    assert all(words in reasons(found)[commit] for commit, words in dropped.items())
     folder = next(Path("cases").glob(f"{kept[:10]}*"))
     assert sorted(path.name for path in folder.iterdir()) == ["case.json", "prompt.txt", "reference.diff"]
     assert (folder / "prompt.txt").read_text() == "Edit a\n\nWhy: it was wrong.\n"
@@ -67,9 +69,9 @@ def test_only_commits_whose_tests_are_an_oracle_are_kept(pitbird):
         repo.commit("Untested", {"u.txt": "x\n"}): "brings no test",
     }
     write({"pitbird.toml": "[sandbox]\ntimeout = 3"})
-    mined = pitbird("mine", "repo", "--out", "cases", "--test", SH, "--json").json
-    assert [name[11:] for name in mined["kept"]] == ["fix-file-0"]
-    assert all(words in reasons(mined)[commit] for commit, words in expected.items())
+    found = pitbird("mine", "repo", "--out", "cases", "--test", SH, "--json").json
+    assert [name[11:] for name in found["kept"]] == ["fix-file-0"]
+    assert all(words in reasons(found)[commit] for commit, words in expected.items())
     for cached in Path(".pitbird/mining").rglob(f"{next(iter(expected))}.json"):
         cached.write_text('{"dropped": "from the cache"}')
     again = pitbird("mine", "repo", "--out", "more", "--test", SH, "--untested", "--json").json
@@ -81,11 +83,13 @@ def test_only_commits_whose_tests_are_an_oracle_are_kept(pitbird):
 
 
 @pytest.mark.parametrize(
-    "runner", ["python -m pytest", "pytest", "true && pytest"], ids=["forked", "forked script", "plain"]
+    "runner",
+    ["true && pytest {tests}", "python -m pytest", "python -m pytest --disable-plugin-autoload {tests}"],
+    ids=["forked", "forked, with no files named", "plain"],
 )
 def test_pytest_gives_the_same_findings_whether_it_is_forked_or_not(pitbird, monkeypatch, runner):
     monkeypatch.setenv("PATH", f"{BIN}:{os.environ['PATH']}")
-    monkeypatch.setattr("pitbird.tasks_lib.mining.turns.SLOWER", 2)
+    monkeypatch.setattr("pitbird.tasks_lib.mining.validation.SLOWER", 2)
     repo = Repo("repo", {"src/lib.py": "N = 0\n"})
     tests = {
         "kept": "assert lib.N == 1",
@@ -100,11 +104,12 @@ def test_pytest_gives_the_same_findings_whether_it_is_forked_or_not(pitbird, mon
         )
         for n, (words, body) in enumerate(tests.items(), 1)
     }
-    command = f"{runner} -q --disable-plugin-autoload {{tests}}"
-    mined = pitbird("mine", "repo", "--out", "cases", "--test", command, "--stability-runs", 2, "--json").json
-    assert all(words in reasons(mined).get(commit, "kept") for words, commit in commits.items())
+    others = (entry.name for entry in entry_points(group="pytest11"))
+    command = " ".join([runner, *(f"-p no:{name}" for name in others)])
+    found = pitbird("mine", "repo", "--out", "cases", "--test", command, "--stability-runs", 2, "--json").json
+    assert all(words in reasons(found).get(commit, "kept") for words, commit in commits.items())
     (case,) = read_suite(Path("cases"), Config(Path.cwd()))
-    assert case.proof.passed == 1
+    assert case.expects.must_pass == ("tests/test_1.py::test",)
     assert grade_change(case, Reply(case.reference), SandboxSettings()).outcome == "pass"
 
 
@@ -133,19 +138,47 @@ def test_when_nothing_validates_the_cause_is_named(pitbird):
     )
 
 
+def test_the_test_command_is_found_and_a_broken_set_up_is_explained_with_subjects(pitbird):
+    repo = Repo("repo", {"lib.py": "N = 0\n"})
+    repo.commit("Count from one", {"lib.py": "N = 1\n", "tests/test_n.py": "import absent_module\n"})
+    ran = pitbird("mine", "repo", "--out", "cases", "--explain", "--stability-runs", 1, status=2)
+    assert "Testing with `python -m pytest -q {tests}`" in ran.err
+    assert "absent_module is not visible" in ran.err
+    assert "Count from one" in ran.out
+    assert len(pitbird("mine", "repo", "--out", "cases", "--test", "", "--json").json["kept"]) == 1
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+def test_dependencies_can_be_written_and_a_workspaces_own_packages_are_its_own(sandbox):
+    needs(sandbox)
+    repo = Repo("repo", {"packages/a/f.txt": "bad\n", "packages/b/package.json": "{}", ".gitignore": "node_modules\n"})
+    test = "cd packages/b && mkdir node_modules/.vite && grep -q good node_modules/@x/a/f.txt && cat node_modules/dep/f"
+    repo.commit("Make a good", {"packages/a/f.txt": "good\n", "tests/test_a.sh": test})
+    installed = repo.path / "packages/b/node_modules"
+    write({"dep/f": "", ".vite/users": "", "@x/keep": ""}, installed)
+    (installed / "@x/a").symlink_to("../../../a")
+    (case,) = mined(repo, test=SH)[0].values()
+    assert [graded(case, {"packages/a/f.txt": text}, kind=sandbox).outcome for text in ("good", "good!", "no")] == [
+        "pass",
+        "pass",
+        "soft_fail",
+    ]
+    assert os.listdir(installed / ".vite") == ["users"]  # noqa: PTH208
+
+
 def test_a_secret_in_history_never_reaches_the_endpoint(pitbird, endpoint):
     repo = Repo("repo", {"conf.py": f'TOKEN = "{SECRET}"\nA = 1\n', "a.txt": "a\n"})
     repo.commit("Edit beside it", {"conf.py": f'TOKEN = "{SECRET}"\nA = 2\n'})
     repo.commit("Add one", {"b.txt": 'password = "tr0ub4dor-x9q"\n'})
     repo.commit(f"Use {SECRET}", {"a.txt": "b\n"})
     repo.commit("Harmless", {"a.txt": "c\n"})
-    mined = pitbird("mine", "repo", "--out", "cases")
-    assert "3 dropped: it would expose a secret" in mined.out
-    assert "conf.py, line 1" in mined.out
+    found = pitbird("mine", "repo", "--out", "cases")
+    assert "3 dropped: it would expose a secret" in found.out
+    assert "conf.py, line 1" in found.out
     server = endpoint(lambda body: "no")
     assert tried("cases", server.url).outcomes == {("hard_fail", "no_diff")}
     assert len(server.bodies) == 1
-    assert SECRET not in mined.out + str(server.bodies)
+    assert SECRET not in found.out + str(server.bodies)
     write({"pitbird.toml": '[secrets]\nallow = ["conf.py"]'})
     assert len(pitbird("mine", "repo", "--out", "allowed", "--json").json["kept"]) == 2
 

@@ -1,4 +1,4 @@
-"""The real `claude` and `codex`, as `make test-real` installs them, against a scripted server on loopback."""
+"""The real `claude`, `codex` and `mini`, as `make test-real` installs them, against a scripted server on loopback."""
 
 import asyncio
 import itertools
@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.endpoint import error, events
-from tests.helpers import ROOT, write, written_cases
+from tests.endpoint import completion, error, events
+from tests.helpers import ROOT, UNITTEST, Repo, write, written_cases
 
 pytestmark = pytest.mark.real
 INSTALLED = ROOT / ".tools/agents/node_modules/.bin"
@@ -78,9 +78,18 @@ def responses(command, tokens=100):
     return events([{"type": "response.output_item.done", "item": item}, done])
 
 
+def chat(command):
+    arguments = json.dumps({"command": command or "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"})
+    call = {"id": f"call_{next(IDS)}", "type": "function", "function": {"name": "bash", "arguments": arguments}}
+    reply = completion("Working.")
+    reply["choices"][0]["message"]["tool_calls"] = [call]
+    return reply
+
+
 def arm(agent, url, extra=""):
+    program = ROOT / ".tools/litellm/bin/mini" if agent == "mini" else INSTALLED / agent
     return (
-        f'[arms.{agent}]\nagent = "{agent}"\nmodel = "{MODELS[agent]}"\nexecutable = "{INSTALLED / agent}"\n'
+        f'[arms.{agent}]\nagent = "{agent}"\nmodel = "{MODELS.get(agent, agent)}"\nexecutable = "{program}"\n'
         f'base_url = "{url}"\napi_key_env = "KEY"\nretries = 0\n{extra}\n'
     )
 
@@ -249,3 +258,45 @@ def test_only_the_configured_arm_gets_instructions_hooks_and_named_servers(pitbi
     assert sql("SELECT outcome FROM trials WHERE arm = 'mine'") == [
         {"outcome": "pass" if agent == "claude" else "hard_fail"}
     ]
+
+
+@pytest.mark.parametrize(("agent", "say"), [("claude", anthropic), ("codex", responses), ("mini", chat)])
+def test_on_a_mined_case_an_agent_has_a_task_the_projects_rules_and_room_to_work(pitbird, endpoint, sql, agent, say):
+    rules = dict.fromkeys(("CLAUDE.md", "AGENTS.md"), "house-rule")
+    repo = Repo("repo", rules | {"jinja2.py": "N = 0\n"})  # a name that mini itself imports
+    test = "import unittest, jinja2\nclass T(unittest.TestCase):\n    def test(self):\n        assert jinja2.N\n"
+    repo.commit("Count from one", {"jinja2.py": "N = 1\n", "test_n.py": test})
+    pitbird("mine", "repo", "--out", "cases", "--test", UNITTEST)
+    steps = iter([*(f"ls; echo look-{n}" for n in range(12)), "echo 'N = 1' > jinja2.py; echo notes > NOTES.txt"])
+    server = endpoint(lambda body: say(next(steps, None) if body.get("tools") else None))
+    write({"pitbird.toml": arm(agent, server.url, "price = {input = 1, output = 1}")})
+    pitbird("run", "cases", "--repeats", 1)
+    (row,) = sql("FROM trials")
+    assert (row["outcome"], row["turns"], row["cost_usd"] > 0) == ("pass", 14, True)
+    first = next(body for body in server.bodies if body.get("tools"))
+    assert all(
+        words in json.dumps(first) for words in ("Make this change", "Count from one", "-m unittest", "house-rule")
+    )
+    assert agent != "claude" or {"Write", "Edit", "Bash"} < {tool["name"] for tool in first["tools"]}
+    assert all(KEY in str(list(headers.values())) for headers in server.headers)
+
+
+def test_each_ending_of_mini_gets_its_outcome(pitbird, endpoint, sql):
+    scripts = {
+        "case-turns": (lambda _: chat("echo worse > f.txt"), "soft_fail", "turn_limit"),
+        "case-prose": (lambda _: "I would edit it.", "hard_fail", "no_change"),
+        "case-503": (lambda _: error(503), "error", "server_error"),
+        "case-overflow": (
+            lambda _: error(400, "too long", code="context_length_exceeded"),
+            "hard_fail",
+            "context_overflow",
+        ),
+    }
+    server = endpoint(lambda body: next(s for name, (s, *_) in scripts.items() if name in json.dumps(body))(body))
+    written_cases(*scripts)
+    write({"pitbird.toml": arm("mini", server.url, 'max_turns = 4\neffort = "low"\nprice = {input = 1, output = 1}')})
+    pitbird("run", "cases", "--repeats", 1, status=3)
+    rows = sql("FROM trials")
+    assert {row["case_id"]: (row["outcome"], row["reason"]) for row in rows} == {n: s[1:] for n, s in scripts.items()}
+    assert rows[0]["cli_version"].startswith("This is mini-swe-agent version ")
+    assert {(body["model"], body["reasoning_effort"]) for body in server.bodies} == {("mini", "low")}

@@ -229,3 +229,14 @@ def test_easy_critical_cases_do_not_make_an_early_sample_look_better():
 def test_when_a_stored_baseline_has_clearly_changed(worse, better, steady, changed):
     pairs = [(True, False)] * worse + [(False, True)] * better + [(True, True)] * (20 - worse - better)
     assert bool(changed_results(pairs, steady)) == changed
+
+
+def test_rebuild_cases_are_reported_apart_and_hide_no_loss_on_real_commits():
+    def tags(at):
+        return ("rebuild",) if at >= 8 else (f"kind-{at % 2}",)
+
+    found = verdict(*paired(400, lost=7), tags=tags, settings={"min_margin_points": 5})
+    assert (found.result, found.evidence.worse_tags) == ("hold", ("not rebuild",))
+    assert (
+        "It passes 12.5% against 100% of 8 real commits, and 100% against 100% of 392 rebuild cases." in found.reasons
+    )

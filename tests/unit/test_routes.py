@@ -52,3 +52,12 @@ def test_each_kind_of_work_has_its_own_policy():
         ("strong", True),
         ("cheap", False),
     ]
+
+
+def test_rebuild_cases_decide_no_route_for_other_work():
+    def results(rebuilt):
+        real = [CaseResult(f"c{n}", ["sensitive"], 1, 1) for n in range(5)]
+        return real + [CaseResult(f"r{n}", ["rebuild", "sensitive"], 1, rebuilt, cost=1) for n in range(50)]
+
+    table = routing_table({"now": results(0), "new": results(1)}, "now", {"new"}, False)
+    assert [(route.tag, route.arm, route.cases) for route in table] == [("rebuild", "new", 50), ("sensitive", "now", 5)]
