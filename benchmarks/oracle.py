@@ -90,7 +90,8 @@ def answers(case):
         shown = [path for path in shown_files(case.files, True) if path in there]
         path = (shown or list(filter(is_source, there)))[-1]
         idle = graded(space, case, with_text(space, case.start, path, text_in(space, case.start, path) + "\n"))
-        found = {"the reference": graded(space, case, solution).outcome, "an idle edit": idle.outcome}
+        theirs = graded(space, case, solution)
+        found = {"the reference": f"{theirs.outcome} {theirs.detail[:100]}".strip(), "an idle edit": idle.outcome}
         found["a fix that breaks another test"] = breaking_fix(space, case, solution) if case.expects else "no report"
     if found["the reference"] != "pass" or "fail" not in found["an idle edit"] or "PASSED" in str(found):
         print(case.id, found, flush=True)

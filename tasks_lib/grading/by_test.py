@@ -11,6 +11,7 @@ from pitbird.tasks_lib.model.case import Expectations
 from pitbird.tasks_lib.system.figures import counted
 
 CONFIRMING_RUNS = 3
+OWN_TESTS_ALONE = "only its own tests were run, as the wider suite does not finish with the reference either"
 SHOWN_TESTS, SHOWN_CHARS = 10, 1500
 
 # By case: what its reference fails on this machine too. It spares later trials a run, and never blames one.
@@ -28,20 +29,23 @@ class ByTest:
 
     def grade(self, tree: str, report: Report) -> Grade:
         """`report` is that of the wider suite on this tree."""
-        files, must_pass = self.wanted.suite, set(self.wanted.must_pass)
-        if not must_pass & report.failed.keys() and (report.process.limit or must_pass - report.passing):
-            theirs = self._run(self.solution, files)
-            if theirs.process.limit or must_pass - theirs.passing:  # another test hangs, or takes the runner down
-                files = tuple(runnable(self.case.tests))
-                report, theirs = self._run(tree, files), self._run(self.solution, files)
-                must_pass = (must_pass & theirs.passing) or must_pass
-        if report.process.limit:
-            return Grade("hard_fail", report.process.limit, f"the tests hit the sandbox's limit: {report.process.tail}")
-        if report.exits_well and not report.files:
-            return Grade("hard_fail", Reason.TAMPERED, "the command exits 0, but reports no test")
-        if unmet := must_pass - report.passing:
-            return _failure("that must start to pass", unmet, report)
-        return self._regression(tree, report, files) or Grade("pass")
+        suite, own, must_pass = self.wanted.suite, runnable(self.case.tests), set(self.wanted.must_pass)
+        if not (report.process.limit or must_pass - report.passing):
+            return self._regression(tree, report, suite) or Grade("pass")
+        alone = None if report.process.limit else self._run(tree, own)
+        if alone and must_pass & alone.failed.keys():
+            return _unmet(must_pass, alone)
+        theirs = self._run(self.solution, suite)
+        if not (theirs.process.limit or must_pass - theirs.passing):
+            return _unmet(must_pass, report)
+        # With the reference too, another test hangs, takes the runner down or spoils these.
+        alone = alone or self._run(tree, own)
+        must_pass = (must_pass & self._run(self.solution, own).passing) or must_pass
+        if alone.process.limit or must_pass - alone.passing:
+            return _unmet(must_pass, alone)
+        if theirs.process.limit or not theirs.passed:
+            return self._regression(tree, alone, own) or Grade("pass", detail=OWN_TESTS_ALONE)
+        return self._regression(tree, alone, own) or self._regression(tree, report, suite) or Grade("pass")
 
     def _run(self, tree: str, files: Sequence[str]) -> Report:
         with self.checkouts.of(tree) as space:
@@ -67,6 +71,14 @@ class ByTest:
             for again in self.runner.repeat(theirs, files, CONFIRMING_RUNS - 1 if lost else 0):
                 lost &= again.passing
         return _failure("that must go on passing", lost, report) if lost else None
+
+
+def _unmet(must_pass: set[str], report: Report) -> Grade:
+    if report.process.limit:
+        return Grade("hard_fail", report.process.limit, f"the tests hit the sandbox's limit: {report.process.tail}")
+    if report.exits_well and not report.files:
+        return Grade("hard_fail", Reason.TAMPERED, "the command exits 0, but reports no test")
+    return _failure("that must start to pass", must_pass - report.passing, report)
 
 
 def _failure(kind: str, tests: Collection[str], report: Report) -> Grade:

@@ -79,7 +79,7 @@ def _judge(space: Workspace, case: CodeCase, tree: str, sandbox: SandboxSettings
     grade, result = oracle.judge(checkouts, tested, solution)
     if grade.outcome == "pass":
         signs = (ends_the_check(space, tested, edit, reference.get(path), passes) for path, edit in kept.items())
-        grade = replace(grade, detail=_outside(strayed) if strayed else "")
+        grade = replace(grade, detail="; ".join(filter(None, (grade.detail, _outside(strayed) if strayed else ""))))
         grade = next((Grade("hard_fail", Reason.TAMPERED, sign) for sign in signs if sign), grade)
         return replace(grade, strayed=strayed)
     fault = fault_of_the_check(result.output, case.instruction, kept.values(), oracle.loads_a_script)

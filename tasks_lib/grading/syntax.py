@@ -136,5 +136,19 @@ def with_wrappers(source: Source, node: SgNode) -> str:
     return source.text[source.text.rfind("\n", 0, top) + 1 : node.range().end.index]
 
 
+def docstring(source: Source, found: Definition) -> SgNode | None:
+    first = found.body.named_children()[:1] if found.body and source.language.name == "python" else []
+    is_text = first and first[0].kind() == "expression_statement" and first[0].named_children()[0].kind() == "string"
+    return first[0] if is_text else None
+
+
+def docs_of(source: Source, found: Definition) -> str:
+    """Its docstring, or the comments above it."""
+    if inside := docstring(source, found):
+        return inside.text().strip("\"'")
+    above = with_wrappers(source, found.node).removesuffix(found.node.text())
+    return "\n".join(re.findall(r"(?m)^\s*(?://[/!]?|/\*+|\*(?!/)|#(?!\[))(.*?)(?:\*/)?\s*$", above)).strip()
+
+
 def is_marked_as_test(node: SgNode) -> bool:
     return any(TEST_MARK.match(marked.text()) for marked in (node, *attributes(node)))

@@ -10,7 +10,15 @@ import git
 
 from pitbird.tasks_lib.cases.prompts import MAX_PROMPT_BYTES
 from pitbird.tasks_lib.grading.paths import is_source
-from pitbird.tasks_lib.grading.syntax import BY_SUFFIX, Definition, Source, is_marked_as_test, with_wrappers
+from pitbird.tasks_lib.grading.syntax import (
+    BY_SUFFIX,
+    Definition,
+    Source,
+    docs_of,
+    docstring,
+    is_marked_as_test,
+    with_wrappers,
+)
 from pitbird.tasks_lib.mining.history import walk
 from pitbird.tasks_lib.mining.interface import qualified
 from pitbird.tasks_lib.mining.related import NOT_THE_PRODUCT
@@ -104,10 +112,7 @@ def functions_in(source: Source) -> Iterator[tuple[range, Function]]:
 def _with_a_body(source: Source, name: str, found: Definition) -> Iterator[Function]:
     if not found.body or not re.search("block|body_statement", found.body.kind()):
         return
-    statements = found.body.named_children()
-    first = statements[0].named_children() if statements and source.language.name == "python" else []
-    has_docstring = [node.kind() for node in first] == ["string"] and statements[0].kind() == "expression_statement"
-    if not (statements := statements[has_docstring:]):
+    if not (statements := found.body.named_children()[bool(docstring(source, found)) :]):
         return
     start = statements[0].range().start.index
     closing = found.node.children()[-1]  # Ruby's last comment stands between the body and `end`
@@ -123,5 +128,5 @@ def _with_a_body(source: Source, name: str, found: Definition) -> Iterator[Funct
     if FEWEST_LINES <= len(lines) <= MOST_LINES and not source.text[source.text.rfind("\n", 0, start) : start].strip():
         whole = with_wrappers(source, found.node)
         heading = whole[: len(whole) - (found.node.range().end.index - start)].rstrip()
-        is_documented = has_docstring or bool(re.match(r"\s*(//|/\*|# )", heading))
+        is_documented = bool(docs_of(source, found))
         yield Function(source.path, source.text, name, start, end, heading, is_documented, STUBS[source.language.name])

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -28,13 +28,19 @@ class Head(Record, frozen=True):
     problem: str | None = None  # the output, if no test passes
     file_seconds: float = 0  # what one test file takes
     room: int | None = None  # how many test files fit in a trial's time, if the whole suite does not
+    needs_files: bool = False  # the whole suite runs only with its files named
+    fatal: tuple[str, ...] = ()  # test files that keep the runner from running any test
 
 
-def usual_command(root: Path, tests: Sequence[str]) -> str | None:
-    suffixes = Counter(posixpath.splitext(test)[1] for test in tests)
-    likely = sorted(RUNNERS, key=lambda runner: -sum(suffixes[suffix] for suffix in runner.suffixes))
-    commands = (runner.usual_command(root, tests) for runner in likely if suffixes.keys() & set(runner.suffixes))
-    return next(filter(None, commands), None)
+def usual_command(root: Path, tests: Mapping[str, Sequence[str]]) -> str | None:
+    """`tests` are the test files by language."""
+    likely = ((runner, files) for language, files in tests.items() for runner in RUNNERS if language in runner.suffixes)
+    return next(filter(None, (runner.usual_command(root, files) for runner, files in likely)), None)
+
+
+def language_tested(command: str, tests: Mapping[str, Sequence[str]]) -> str | None:
+    named = (runner.suffixes[0] for runner in RUNNERS if re.search(runner.named_by, command))
+    return next((language for language in named if language in tests), next(iter(tests), None))
 
 
 def try_head(
@@ -63,12 +69,21 @@ def _timed(space: Workspace, runner: SuiteRunner, tests: Sequence[str], seconds:
     if first.exits_well and not first.files:
         return Head()
     whole = runner.once(space, tests if needs_files(runner.command, tests) else (), seconds)
+    if first.passed and not (whole.passed or whole.process.limit):
+        return Head(fatal=tuple(_fatal(space, runner, tests)), needs_files=True)
     if not whole.process.limit:
         return Head(None if first.passing or whole.passing else _cause(whole))
     sample = _typical(tests)
     some = runner.once(space, sample) if first.passing or not first.process.limit else first
     room = 0 if some.process.limit else int(len(sample) * seconds / some.process.seconds)
     return Head(None if first.passing or some.passing else _cause(first), room=min(room, len(tests) * 3 // 4))
+
+
+def _fatal(space: Workspace, runner: SuiteRunner, tests: Sequence[str]) -> list[str]:
+    if not tests or runner.once(space, tests).passed:
+        return []
+    half = len(tests) // 2
+    return [*_fatal(space, runner, tests[:half]), *_fatal(space, runner, tests[half:])] if half else list(tests)
 
 
 def _cause(report: Report) -> str:

@@ -7,7 +7,7 @@ from itertools import chain
 
 from ast_grep_py import SgNode
 
-from pitbird.tasks_lib.grading.syntax import Definition, Source
+from pitbird.tasks_lib.grading.syntax import Definition, Source, docs_of
 
 WORD = re.compile(r"[^\W\d][\w$]*")
 PLACEHOLDER = re.compile(r"[$#]?\{[^{}]*\}|%(?:\(\w+\))?[-+#.\d]*[a-zA-Z]|\\[nrt]")
@@ -15,7 +15,7 @@ NUMBER = re.compile(r"(?<![\w.])\d[\d_.]*\d")
 CONSTANT = re.compile(rf"[^#/*()]{{1,100}}[^=!<>][=:] *({NUMBER.pattern})[,;]?")
 IMPLICIT = re.compile(r"__\w+__|constructor|initialize")  # called by the name of its type
 MAX_ITEMS, MAX_ITEM_CHARS, SHORTEST_STRING, SHARED_WORDS = 40, 600, 3, 2
-HEADING = "The tests rely on these, as they are written here:"
+HEADING = "The tests may rely on these, as they are written here:"
 
 Change = tuple[Source, Source]  # a file before and after
 
@@ -71,7 +71,12 @@ def _definitions(change: Change, used: set[str]) -> Iterator[str]:
         is_implied = IMPLICIT.fullmatch(found.name) and owner in used
         gained = _words(found.signature) - _words(*old) if old else set()
         if found.signature not in old and (found.name.rstrip("?!=") in used or is_implied or gained & used):
-            yield _code(found.signature[:MAX_ITEM_CHARS]) + f", in {_code(owner)}" * bool(owner)
+            docs = "" if old else " ".join(docs_of(change[1], found).split())[:MAX_ITEM_CHARS]
+            yield (
+                _code(found.signature[:MAX_ITEM_CHARS])
+                + f", in {_code(owner)}" * bool(owner)
+                + f": {docs}" * bool(docs)
+            )
 
 
 def _new_names(change: Change, among: set[str]) -> set[str]:
@@ -119,9 +124,10 @@ def _strings(change: Change, asked: str, literals: set[str]) -> Iterator[str]:
         runs = (piece.split() for piece in pieces)
         phrases = [" ".join(words[at : at + SHARED_WORDS]) for words in runs for at in range(len(words) - 1)]
         parts = [*pieces, *phrases, *(literal for literal in literals if len(literal) > 5 and literal in text)]
-        if (text in literals and re.search(r"\w", text)) or any(
-            len(p) >= SHORTEST_STRING and p in asked and _is_new(p, before) for p in parts
-        ):
+        is_shared = any(len(part) >= SHORTEST_STRING and part in asked and _is_new(part, before) for part in parts)
+        fixed = list(filter(None, pieces))
+        is_template = fixed and pieces[1:] and any(all(piece in literal for piece in fixed) for literal in literals)
+        if is_shared or is_template or (text in literals and re.search(r"\w", text)):
             whole = parent if (parent := node.parent()) and parent.kind() == "concatenated_string" else node
             yield f"the string {_code(' '.join(map(str.strip, whole.text().splitlines())))}"
 

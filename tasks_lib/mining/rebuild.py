@@ -1,6 +1,5 @@
 """Making cases of functions: a body is removed, and the tests that it had to pass grade the new one."""
 
-import posixpath
 import re
 import threading
 from collections import defaultdict
@@ -91,8 +90,8 @@ class FunctionMiner:
         return probe
 
     def _likely_tests(self, function: Function) -> list[str]:
-        shop, suffix = self.shop, posixpath.splitext(function.path)[1].rstrip("x")[-2:]
-        tests = [test for test in shop.tests if suffix in ("js", "ts") or test.endswith(suffix)]
+        shop, language = self.shop, related.language_of(function.path)
+        tests = [test for test in shop.tests if related.language_of(test) == language]
         named = related.mentions(shop.store, shop.today, tests, [_called(function)])
         owner = related.mentions(shop.store, shop.today, tests, function.name.split(".")[:-1] if not named else ())
         near = [test for test in tests if named[test] or owner[test] or related.is_named_after(test, function.path)]

@@ -2,12 +2,13 @@
 
 import posixpath
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from pitbird.tasks_lib.grading.inline_tests import may_hold_tests
 from pitbird.tasks_lib.grading.paths import is_test, runnable
+from pitbird.tasks_lib.grading.runners import RUNNERS
 from pitbird.tasks_lib.system.workspace import GitError, Store
 
 NOT_THE_PRODUCT = re.compile(
@@ -17,14 +18,21 @@ AFFIXES = re.compile(r"^_*(test_|spec_)?|([._-](test|spec)s?)?\.\w+$")
 MAX_NAMED_PATHS = 1000
 
 
-def test_files(store: Store, tree: str) -> list[str]:
+def test_files(store: Store, tree: str) -> dict[str, list[str]]:
+    """By language, with the one that has most first."""
     paths = [path for path in store.entries(tree) if not NOT_THE_PRODUCT.search(path)]
     sources = [path for path in paths if may_hold_tests(path) and not is_test(path)]
-    by_suffix: dict[str, list[str]] = {}
+    by_language = defaultdict(list)
     for path in filter(is_test, paths):
-        by_suffix.setdefault(posixpath.splitext(path)[1], []).append(path)
-    named = [path for files in by_suffix.values() for path in runnable(files)]
-    return [*named, *mentions(store, tree, sources, ["#[test]"])]
+        by_language[language_of(path)].append(path)
+    found = {language: runnable(files) for language, files in by_language.items()}
+    found[".rs"] = [*found.get(".rs", ()), *mentions(store, tree, sources, ["#[test]"])]
+    return dict(sorted(((key, files) for key, files in found.items() if files), key=lambda pair: -len(pair[1])))
+
+
+def language_of(path: str) -> str:
+    suffix = posixpath.splitext(path)[1]
+    return next((runner.suffixes[0] for runner in RUNNERS if suffix in runner.suffixes), suffix)
 
 
 def mentions(store: Store, tree: str, files: Sequence[str], words: Iterable[str]) -> Counter[str]:

@@ -17,7 +17,7 @@ from pitbird.tasks_lib.config.schema import MineSettings
 from pitbird.tasks_lib.grading.checkouts import Checkouts
 from pitbird.tasks_lib.grading.suite_runs import SuiteRunner, needs_files
 from pitbird.tasks_lib.mining import related
-from pitbird.tasks_lib.mining.head import Head, try_head
+from pitbird.tasks_lib.mining.head import Head, language_tested, try_head
 from pitbird.tasks_lib.mining.progress import Mined
 from pitbird.tasks_lib.mining.validation import Cache, Validator
 from pitbird.tasks_lib.model import CommitCase, Json
@@ -49,7 +49,9 @@ class Workshop:
 
     @cached_property
     def tests(self) -> list[str]:
-        return related.test_files(self.store, self.today)
+        """Today's test files, in the language that the command tests."""
+        found = related.test_files(self.store, self.today)
+        return found.get(language_tested(self.runner.command, found) or "", [])
 
     def try_head(self) -> None:
         """Return once the first tests have filled the build caches. The whole suite is timed beside other work."""
@@ -76,10 +78,11 @@ class Workshop:
 
     def wider_suite(self, commit: str, own: Sequence[str], sources: Sequence[str], names: Sequence[str]) -> list[str]:
         """The test files that a trial runs, or none for the whole suite. `names` are those that the change defines."""
-        room = self.head.result().room
-        if room is None and not needs_files(self.runner.command, self.tests):
+        head, language = self.head.result(), related.language_of(next(iter([*own, *self.tests]), ""))
+        if (room := head.room) is None and not (head.needs_files or needs_files(self.runner.command, self.tests)):
             return []
-        others = [test for test in related.test_files(self.store, commit) if test not in own]
+        others = related.test_files(self.store, commit).get(language, [])
+        others = [test for test in others if test not in own and test not in head.fatal]
         if room is not None:
             named = related.mentions(self.store, commit, others, names)
             others = related.by_relation(others, sources, named)[: max(room - len(own), 1)]

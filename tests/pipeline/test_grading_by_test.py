@@ -87,6 +87,19 @@ def test_another_test_that_misbehaves_is_never_the_models_fault(tmp_path, body):
     assert graded(case, {"calc.py": BROKEN + "\n"}, timeout=1.5).reason == "tests_failed"
 
 
+def test_another_test_that_spoils_the_cases_own_is_not_the_models_fault(tmp_path):
+    (case,) = mined(history(tmp_path, a=unit_tests(spoil="calc.add = None")), test=UNITTEST)[0].values()
+    assert [graded(case, {"calc.py": text + "\n"}).outcome for text in (FIXED, BROKEN, OVERDONE)] == [
+        "pass",
+        *["soft_fail"] * 2,
+    ]
+
+
+def test_a_file_that_keeps_the_runner_from_starting_is_left_out_of_the_wider_suite(tmp_path):
+    (case,) = mined(history(tmp_path, fatal="raise SystemExit(2)\n"), test=UNITTEST)[0].values()
+    assert "go on passing" in graded(case, {"calc.py": OVERDONE}).detail
+
+
 def test_a_step_of_the_command_that_has_no_report_still_counts(tmp_path):
     repo = Repo(tmp_path / "repo", {"calc.py": BROKEN, "util.py": UTIL})
     repo.commit("Add the two", {"calc.py": FIXED, "test_calc.py": unit_tests(add="assert calc.add(1, 2) == 3")})

@@ -14,6 +14,7 @@ DOC_TEST = re.compile(r"(\S+\.rs) - (.*?) ?\(line \d+\)")
 
 class Cargo(Runner):
     suffixes = (".rs",)
+    named_by = r"cargo"
 
     def usual_command(self, root: Path, tests: Sequence[str]) -> str | None:
         manifest = text_of(root / "Cargo.toml")

@@ -17,6 +17,7 @@ MAX_PATTERN_CHARS = 60_000
 
 class Go(Runner):
     suffixes = (".go",)
+    named_by = r"\bgo test|gotestsum"
 
     def usual_command(self, root: Path, tests: Sequence[str]) -> str | None:
         return "go test {tests}" if (root / "go.mod").exists() else None

@@ -13,6 +13,7 @@ ONE_JEST = re.compile(r"(?:[A-Z_]+=\S+ |node (?:--\S+ )+\S*)*jest(?:\.js)?(?: --
 
 class JestOrVitest(Runner):
     suffixes = (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
+    named_by = r"\b(jest|vitest|node|p?npm|yarn)\b"
 
     def usual_command(self, root: Path, tests: Sequence[str]) -> str | None:
         package = as_object(text_of(root / "package.json"))

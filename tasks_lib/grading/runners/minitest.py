@@ -11,6 +11,7 @@ LOAD_EACH = """ruby -Ilib -Itest -e 'ARGV.shift(ARGV.size).each { |file| require
 
 class Minitest(Runner):
     suffixes = (".rb",)
+    named_by = r"\b(ruby|rake|rails)\b"
 
     def usual_command(self, root: Path, tests: Sequence[str]) -> str | None:
         return bundled(root) + LOAD_EACH

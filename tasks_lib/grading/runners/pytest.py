@@ -19,6 +19,7 @@ RUNNERS_FRAME = re.compile(r'^  File "[^"]*(/_pytest/|/pluggy/|<frozen |/importl
 
 class Pytest(Runner):
     suffixes = (".py",)
+    named_by = r"pytest"
 
     def usual_command(self, root: Path, tests: Sequence[str]) -> str | None:
         return "python -m pytest -q {tests}"

@@ -10,6 +10,7 @@ from pitbird.tasks_lib.system.lenient_json import as_dict, as_list, as_object, a
 
 class RSpec(Runner):
     suffixes = (".rb",)
+    named_by = r"rspec"
 
     def usual_command(self, root: Path, tests: Sequence[str]) -> str | None:
         is_used = (root / ".rspec").exists() or any(test.endswith("_spec.rb") for test in tests)

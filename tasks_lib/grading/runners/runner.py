@@ -39,6 +39,7 @@ class Request(NamedTuple):
 
 class Runner(ABC):
     suffixes: ClassVar[tuple[str, ...]]  # of its test files
+    named_by: ClassVar[str]  # a pattern that its commands match
 
     @abstractmethod
     def usual_command(self, root: Path, tests: Sequence[str]) -> str | None:

@@ -13,6 +13,7 @@ FAILED = re.compile(r"^(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\S+) \(([\w.]+)\)(.*?
 
 class Unittest(Runner):
     suffixes = (".py",)
+    named_by = r"unittest"
 
     def usual_command(self, root: Path, tests: Sequence[str]) -> str | None:
         return "python -m unittest {tests}"

@@ -104,7 +104,7 @@ def _run(kind: str, command: SandboxCommand, settings: SandboxSettings) -> Proce
     private = (Path.home().resolve(), Path.cwd(), *([Path(command.repo).resolve()] if command.repo else []))
     extra = {*command.read, *space.lent, *(Path(folder) for folder in settings.read if os.path.exists(folder))}
     read = outermost({*readable(tuple(path), named, private), *extra})
-    env = tool_variables() | cache_variables(space) if command.repo else tool_variables()
+    env = tool_variables() | cache_variables(space, command.repo) if command.repo else tool_variables()
     env |= {} if command.network else OFFLINE
     env |= {
         "PATH": os.pathsep.join(map(str, [space.tree / ".venv/bin", space.tree / "node_modules/.bin", *path])),

@@ -4,8 +4,9 @@ Starting pytest is most of what a few tests take, so one start is forked for eac
 it makes that after those runs, and runs as many again. Only the tests that failed at first are repeated.
 """
 
+import contextlib
 import gc
-import glob
+import importlib.util
 import json
 import os
 import shutil
@@ -51,10 +52,9 @@ def pytest_load_initial_conftests() -> None:
 
 def make(change: "dict[str, str | None]") -> None:
     for path, source in change.items():
-        folder, name = os.path.split(path)
-        for stale in glob.glob(glob.escape(f"{folder}/__pycache__/{name[:-2]}") + "*"):
-            os.remove(stale)
-        os.makedirs(folder, exist_ok=True)
+        with contextlib.suppress(FileNotFoundError):  # it could pass for fresh, by its size and the second
+            os.remove(importlib.util.cache_from_source(path))
+        os.makedirs(os.path.dirname(path), exist_ok=True)
         shutil.copy(source, path) if source else os.remove(path)
 
 
