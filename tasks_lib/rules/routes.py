@@ -57,10 +57,13 @@ def routing_table(
         }
         return {arm: sum(_rate(entry, arm == baseline) for entry in among[arm]) for arm in arms}
 
+    real = {arm: {entry.case_id: entry for entry in entries[arm] if _is_of(entry, None)} for arm in arms}
+    level = {arm for arm in promoted if arm in real and _standing(arm, real[arm], real[baseline], False, True).passing}
     table = []
     for tag in tags:
         subset = {arm: {entry.case_id: entry for entry in entries[arm] if _is_of(entry, tag)} for arm in arms}
-        standings = tuple(_standing(a, subset[a], subset[baseline], a == baseline, a in promoted) for a in arms)
+        trusted = level if REBUILD in found and tag != REBUILD else promoted  # rebuild cases may have won the verdict
+        standings = tuple(_standing(a, subset[a], subset[baseline], a == baseline, a in trusted) for a in arms)
         cases = len(subset.get(baseline, ()))
         if cases < FEWEST_CASES:
             more = f"`pitbird mine REPO --out DIR --tag {tag} --count 10`" if tag in kinds.TAGS else "writing them"

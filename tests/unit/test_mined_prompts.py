@@ -39,6 +39,7 @@ GO = "package p\nfunc F(n int) {{\n{}\n}}\n"
         ("a.go", "package p", "package p\ntype O struct {\n Deep bool\n}", "O{Deep: true}", "the name `Deep`"),
         ("a.ts", "", "export const cut = (s: string) => { }", "cut('a')", "(a new file): `cut = (s: string) =>`"),
         ("a.js", "function f(o) {}", "function f(o) { o.strict }", "f({strict: 1})", "the name `strict`"),
+        ("a.rb", "", r'F = "\\x%02x"', r'f "a\\x0d"', "%02x"),
         ("a.rb", "def f; end", "def f; get(:depth); end", "f(depth: 1)", "the string `:depth`"),
         (
             "a.rs",
@@ -120,7 +121,6 @@ def test_rusts_inline_tests_are_told_from_its_code():
         ("a.py", "class É:\n  @x\n  async def f(self):\n    'Doc.'\n", "", "É.f"),
         ("a.rb", "class A\n  # Doc.\n  def f?(x)\n", "  end\nend\n", "A.f?"),
         ("a.go", "package p\n// Doc.\nfunc (a *A) F() {\n", "}\n", "A.F"),
-        ("a.rb", "", r'F = "\\x%02x"', r'f "a\\x0d"', "%02x"),
         ("a.rs", "impl<T> A<T> {\n  /// Doc.\n  pub fn f() {\n", "  }\n}\n", "A.f"),
         ("a.ts", "/** Doc. */\nexport const f = (a: number) => {\n", "};\n", "f"),
         ("a.js", "class A {\n  // Doc.\n  f() {\n", "  }\n}\n", "A.f"),

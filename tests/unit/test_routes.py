@@ -61,3 +61,12 @@ def test_rebuild_cases_decide_no_route_for_other_work():
 
     table = routing_table({"now": results(0), "new": results(1)}, "now", {"new"}, False)
     assert [(route.tag, route.arm, route.cases) for route in table] == [("rebuild", "new", 50), ("sensitive", "now", 5)]
+
+
+def test_a_promotion_that_rebuild_cases_won_routes_no_real_work():
+    def results(cost, lost):
+        real = [CaseResult(f"c{n}", [f"kind-{n // 5}"], 1, int(n >= lost), cost=cost) for n in range(10)]
+        return real + [CaseResult(f"r{n}", ["rebuild"], 1, 1, cost=cost) for n in range(90)]
+
+    table = routing_table({"now": results(9, 0), "new": results(1, 2)}, "now", {"new"}, False)
+    assert [route.arm for route in table] == ["now", "now", "new"]
