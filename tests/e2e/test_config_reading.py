@@ -6,7 +6,7 @@ from tests.helpers import Repo, arms, write
 
 
 def test_the_config_is_read_once(pitbird, endpoint, monkeypatch):
-    Repo("repo", {"f.txt": "bad\n"}).commit("Fix it", {"f.txt": "good\n"})
+    Repo("repo", {"f.txt": "bad\n"}).commit("Make it good", {"f.txt": "good\n"})
     suite = '[suites.canary]\ncases = "mined"\nmine = { repo = "repo" }\narms = ["m"]\nrule = "drift"\nrepeats = 1'
     write({"pitbird.toml": arms(endpoint(lambda _: "No.").url, "m") + suite})
     real, reads = reading.read_text, []

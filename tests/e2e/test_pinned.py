@@ -73,6 +73,7 @@ def test_case_versions_and_the_json_of_a_comparison(pitbird, endpoint, query):
     )
     pitbird("mine", "repo", "--out", "suite", "--test", "python3 {tests}", "--stability-runs", 1, status=0)
     next(Path("suite").iterdir()).rename("suite/commit")
+    write({"suite/commit/prompt.txt": "Fix the answer"})  # as every earlier version mined it
     fixture = {"prompt.txt": "Make it 42.", "fixture/calc.py": "ANSWER = 41\n", "check.sh": "grep -q 42 calc.py\n"}
     write(fixture | {"reference.diff": FIX, "case.json": '{"files": ["calc.py"]}'}, Path("suite/fixture"))
     write_cases(CASES, "suite/cases.jsonl")

@@ -29,7 +29,7 @@ def copy_to_csv(db: Connection, run_id: str, out: Path) -> None:
 
 def _inert(column: str) -> str:
     """Put an apostrophe before text that starts with = + - or @, which a spreadsheet would run."""
-    text = f"to_json({column})::VARCHAR" if column == "tool_calls" else column
+    text = f"to_json({column})::VARCHAR" if column in ("tool_calls", "strayed") else column
     return (
         rf"regexp_replace(regexp_replace({text}, '{CONTROLS}', chr(65533), 'g'), '^(\s*[=+@-]|[\t\r])', "
         rf"'''\1') AS {column}"
