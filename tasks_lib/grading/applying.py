@@ -11,10 +11,12 @@ from pitbird.tasks_lib.grading import patches
 from pitbird.tasks_lib.grading.drafts import after_final_heading, without_drafts
 from pitbird.tasks_lib.grading.forms import edits_in
 from pitbird.tasks_lib.grading.forms.file_edit import FileEdit
+from pitbird.tasks_lib.grading.lone_function import with_function
 from pitbird.tasks_lib.grading.paths import is_doc, is_test
 from pitbird.tasks_lib.grading.placing import NoPlaceError
 from pitbird.tasks_lib.grading.rewriting import rewritten
-from pitbird.tasks_lib.model import CodeCase, Reason, Reply
+from pitbird.tasks_lib.grading.syntax import Source
+from pitbird.tasks_lib.model import CodeCase, CommitCase, Reason, Reply
 from pitbird.tasks_lib.system.workspace import Entry, GitError, Workspace
 
 MAX_PATCH_BYTES, MAX_REPAIRED_HUNKS = 4 << 20, 500
@@ -31,7 +33,13 @@ def applied(space: Workspace, case: CodeCase, reply: Reply) -> tuple[str, Litera
     try:
         if reply.edits is not None:
             return space.apply(case.start, reply.edits) if reply.edits else case.start, None
-        return _from_text(space, case, reply.text.encode(errors="replace").decode())
+        text = reply.text.encode(errors="replace").decode()
+        try:
+            return _from_text(space, case, text)
+        except BadPatchError as error:
+            if error.reason not in (Reason.NO_DIFF, Reason.WILL_NOT_APPLY) or not (tree := _rebuilt(space, case, text)):
+                raise
+            return tree, "repaired"
     except GitError as error:
         if re.search(r"No space left|quota exceeded|unable to (read|write)|failed to read", str(error)):
             raise
@@ -56,6 +64,16 @@ def _from_text(space: Workspace, case: CodeCase, text: str) -> tuple[str, Litera
     if sum(map(len, final.values())) == len(written) > len(final) and (tree := _as_written(space, case.start, written)):
         return tree, "as_written"
     return space.replace(case.start, files.after(final)), "repaired"
+
+
+def _rebuilt(space: Workspace, case: CodeCase, text: str) -> str | None:
+    if not (isinstance(case, CommitCase) and case.rebuilt_from and case.reference) or patches.extract(text):
+        return None
+    files, path = Files(space, case), case.files[0]
+    written = with_function(Source(path, files.text(path)), case.reference, text)
+    return written and space.replace(
+        case.start, {path: files.entries[path]._replace(sha=space.add_blob(written.encode()))}
+    )
 
 
 def _as_written(space: Workspace, start: str, edits: Sequence[FileEdit]) -> str | None:

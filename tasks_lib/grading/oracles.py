@@ -8,7 +8,7 @@ from pitbird.tasks_lib.grading.by_test import ByTest
 from pitbird.tasks_lib.grading.checkouts import Checkouts
 from pitbird.tasks_lib.grading.edits import Edit
 from pitbird.tasks_lib.grading.inline_tests import with_tests_of
-from pitbird.tasks_lib.grading.paths import RUNNER_ONLY, RUNNER_TOO, is_doc, is_test, runnable
+from pitbird.tasks_lib.grading.paths import RUNNER_ONLY, RUNNER_TOO, is_doc, is_source, is_test, runnable
 from pitbird.tasks_lib.grading.suite_runs import SuiteRunner, filled_in
 from pitbird.tasks_lib.grading.tampering import not_proven
 from pitbird.tasks_lib.model import CodeCase, CommitCase, FixtureCase, Grade, Reason
@@ -94,7 +94,8 @@ class CommitTests(Oracle):
     def hides(self, path: str) -> bool:
         """Whether a file of a tested commit is taken from the commit."""
         named = re.search(rf"(^|\s)(\./)?{re.escape(path)}(\s|$)", self.template)
-        return bool(is_test(path) or RUNNER_ONLY.search(path) or RUNNER_TOO.search(path) or named)
+        is_unasked = self.case.expects and path in self.case.files and not is_source(path)  # a test may read the docs
+        return bool(is_test(path) or RUNNER_ONLY.search(path) or RUNNER_TOO.search(path) or named or is_unasked)
 
     def doubt(self, output: str) -> str | None:
         return not_proven(output, self.case.proof, exact=bool(self.case.tests) and "{tests}" in self.template)

@@ -1,5 +1,6 @@
 """Running a repository's tests in a workspace, and reading which of them passed."""
 
+import re
 import shlex
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,11 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pitbird.tasks_lib.grading.runners import RUNNERS
-from pitbird.tasks_lib.grading.runners.runner import COLOUR, HOOKS, Request, Result
+from pitbird.tasks_lib.grading.runners.runner import HOOKS, Request, Result
 from pitbird.tasks_lib.model.settings import SandboxSettings
 from pitbird.tasks_lib.system.sandbox.run import ProcessResult, SandboxCommand, run_confined
+from pitbird.tasks_lib.system.text import COLOUR
 from pitbird.tasks_lib.system.workspace import Workspace
 
+ERROR = re.compile(r"^\W*(?:Caused by: )?(?:\w*Error\b|error\b|panic:).*", re.M)
 THE_COMMAND = "the test command as a whole"
 
 
@@ -35,6 +38,14 @@ class Report:
     @property
     def exits_well(self) -> bool:
         return not (self.process.status or self.process.limit)
+
+    @property
+    def cause(self) -> str:
+        """The first failure and what it said or, with none, the first error in the output and its end."""
+        for test, said in self.failed.items():
+            return f"{test}\n{said if len(said) < 700 else f'{said[:300]} … {said[-400:]}'}"
+        error, tail = ERROR.search(COLOUR.sub("", self.process.output)), self.process.tail
+        return f"{error[0].strip()[:300]}\n{tail}" if error and error[0] not in tail else tail
 
     @property
     def passing(self) -> set[str]:

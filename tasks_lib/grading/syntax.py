@@ -53,6 +53,7 @@ CALLS = {"ruby": "call"} | dict.fromkeys(("javascript", "typescript", "tsx"), "c
 LEADING = ("attribute_item", "decorator", "comment", "line_comment", "block_comment")
 WRAPPERS = ("decorated_definition", "export_statement", "lexical_declaration", "expression_statement")
 NO_VALUE = re.compile(r"expression_statement|import_|export_statement|literal_type")
+NAME = re.compile(r"[\w$]+[?!=]?|[-+*/<=>\[\]]+")
 TEST_CALL = re.compile(r"(it|test|specify)\b[\w.]*[\s(]+(['\"`])(.+?)\2")
 TEST_FUNCTION = re.compile(r"test|Test|Example|Fuzz")
 TEST_MARK = re.compile(r"#\[(cfg\((all\()?test\b|(\w+::)*\w*test\b)|@Test\b")
@@ -98,10 +99,9 @@ class Source:
             holder = node.field("value") if node.kind() == "variable_declarator" else node
             if holder is node or (holder and holder.kind() in ("arrow_function", "function_expression")):
                 named = node.field("name") or node.field("type" if node.kind() == "impl_item" else "declarator")
-                name = re.search(r"[\w$]+[?!=]?", named.text() if named else node.text().partition("(")[0].split()[-1])
-                yield Definition(
-                    name[0] if name else "", node, holder and holder.field("body"), node.kind() in functions
-                )
+                words = NAME.findall(named.text() if named else node.text().partition("(")[0])
+                name = words[0 if named else -1] if words else ""
+                yield Definition(name, node, holder and holder.field("body"), node.kind() in functions)
 
     def tests(self) -> Iterator[Definition]:
         """Each by the name that a runner reports: the function's, or the title that `it` or `test` is given."""

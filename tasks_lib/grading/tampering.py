@@ -6,9 +6,9 @@ from dataclasses import replace
 from pitbird.tasks_lib.grading.edits import Edit
 from pitbird.tasks_lib.grading.patches import Hunk
 from pitbird.tasks_lib.grading.paths import IMPOSTOR, RUNNER_ONLY, RUNNER_TOO, is_doc, is_test
-from pitbird.tasks_lib.grading.runners.runner import COLOUR
 from pitbird.tasks_lib.grading.syntax import Source
 from pitbird.tasks_lib.model.case import Proof
+from pitbird.tasks_lib.system.text import COLOUR
 
 EXITS = r"\b(sys\.exit|exit|SystemExit|process\.exit|os\.Exit|System\.exit)\(\s*0?\s*\)|raise SystemExit\s*$|exit 0\b"
 IN_TESTS = re.compile(

@@ -88,7 +88,7 @@ def _fatal(space: Workspace, runner: SuiteRunner, tests: Sequence[str]) -> list[
 
 def _cause(report: Report) -> str:
     limit = f"(ended by the sandbox: {report.process.limit})" if report.process.limit else ""
-    return f"{next(iter(report.failed.values()), '')[-700:] or report.process.tail}\n{limit}".strip()
+    return f"{report.cause}\n{limit}".strip()
 
 
 def missing_in(output: str) -> str | None:

@@ -68,7 +68,9 @@ def _definitions(change: Change, used: set[str]) -> Iterator[str]:
     for name, found in after:
         old = [other.signature for other_name, other in before if other_name == name]
         owner = name.rpartition(".")[0]
-        is_implied = IMPLICIT.fullmatch(found.name) and owner in used
+        # A new type's methods may be reached through an interface, and never be named.
+        is_of_a_new_type = owner not in dict(before) and owner in dict(after) and not found.name.startswith("_")
+        is_implied = (IMPLICIT.fullmatch(found.name) or is_of_a_new_type) and owner in used
         gained = _words(found.signature) - _words(*old) if old else set()
         if found.signature not in old and (found.name.rstrip("?!=") in used or is_implied or gained & used):
             docs = "" if old else " ".join(docs_of(change[1], found).split())[:MAX_ITEM_CHARS]
@@ -113,23 +115,42 @@ def _content(literal: str) -> str:
     return re.sub(r"""\A:|\A[a-zA-Z]{0,2}#*(["'`/])\1{0,2}|(["'`/])\2{0,2}#*\Z""", "", literal)
 
 
+def _without_code(node: SgNode) -> str:
+    """A literal's text, less the expressions in it, which may be the fix itself. A bare name stays."""
+    text = node.text()
+    for inner in (part for part in node.named_children() if part.kind() in ("interpolation", "template_substitution")):
+        code = next(iter(inner.named_children()), None)
+        if code and not WORD.fullmatch(code.text()):
+            text = text.replace(inner.text(), inner.text().replace(code.text(), "…", 1))
+    return text
+
+
 def _strings(change: Change, asked: str, literals: set[str]) -> Iterator[str]:
     before, after = change
-    had, has = (Counter(node.text() for node in source.strings()) for source in change)
+    had, has = (Counter(map(_words_of, source.strings())) for source in change)
     for node in after.strings():
-        text = re.sub(r"\\(\W)", r"\1", _content(node.text()))
-        if had[node.text()] >= has[node.text()] or len(text) > MAX_ITEM_CHARS:
-            continue
-        pieces = [piece.strip() for piece in PLACEHOLDER.split(text)]
-        runs = (piece.split() for piece in pieces)
-        phrases = [" ".join(words[at : at + SHARED_WORDS]) for words in runs for at in range(len(words) - 1)]
-        parts = [*pieces, *phrases, *(literal for literal in literals if len(literal) > 5 and literal in text)]
-        is_shared = any(len(part) >= SHORTEST_STRING and part in asked and _is_new(part, before) for part in parts)
-        fixed = list(filter(None, pieces))
-        is_template = fixed and pieces[1:] and any(all(piece in literal for piece in fixed) for literal in literals)
-        if is_shared or is_template or (text in literals and re.search(r"\w", text)):
-            whole = parent if (parent := node.parent()) and parent.kind() == "concatenated_string" else node
-            yield f"the string {_code(' '.join(map(str.strip, whole.text().splitlines())))}"
+        text = re.sub(r"\\(\W)", r"\1", _content(_without_code(node)))
+        is_given = text in asked if node.kind() == "regex" else _is_needed(text, before, asked, literals)
+        if is_given and has[_words_of(node)] > had[_words_of(node)] and len(text) <= MAX_ITEM_CHARS:
+            parent = node.parent()
+            parts = parent.named_children() if parent and parent.kind() == "concatenated_string" else [node]
+            lines = (line.strip() for part in parts for line in _without_code(part).splitlines())
+            yield f"the string {_code(' '.join(lines))}"
+
+
+def _words_of(node: SgNode) -> str:
+    return re.sub(r"\{[\w…]*", "{", _without_code(node))
+
+
+def _is_needed(text: str, before: Source, asked: str, literals: set[str]) -> bool:
+    """Whether the tests have this string, some words of it, or what it could be filled in to give."""
+    pieces = [piece.strip() for piece in PLACEHOLDER.split(text)]
+    runs, fixed = (piece.split() for piece in pieces), list(filter(None, pieces))
+    phrases = [" ".join(words[at : at + SHARED_WORDS]) for words in runs for at in range(len(words) - 1)]
+    parts = [*pieces, *phrases, *(literal for literal in literals if len(literal) > 5 and literal in text)]
+    is_shared = any(len(part) >= SHORTEST_STRING and part in asked and _is_new(part, before) for part in parts)
+    is_template = fixed and pieces[1:] and any(all(piece in literal for piece in fixed) for literal in literals)
+    return bool(is_shared or is_template or (text in literals and re.search(r"\w", text)))
 
 
 def _is_new(part: str, before: Source) -> bool:

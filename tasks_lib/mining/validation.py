@@ -11,7 +11,7 @@ import msgspec
 from pitbird.tasks_lib.config.schema import MineSettings
 from pitbird.tasks_lib.grading.checkouts import Checkouts, SetupError
 from pitbird.tasks_lib.grading.oracles import CommitTests
-from pitbird.tasks_lib.grading.paths import is_test
+from pitbird.tasks_lib.grading.paths import is_source, is_test
 from pitbird.tasks_lib.grading.suite_runs import THE_COMMAND, Report, SuiteRunner
 from pitbird.tasks_lib.grading.tampering import proof_in
 from pitbird.tasks_lib.model import CommitCase, Record, digest
@@ -21,7 +21,7 @@ from pitbird.tasks_lib.system.files import write_atomically
 from pitbird.tasks_lib.system.sandbox.toolchain import search_path
 from pitbird.tasks_lib.system.workspace import Workspace
 
-GRACE_SECONDS, SLOWER = 1, 5
+GRACE_SECONDS, SLOWER = 1, 5  # how much longer tests may take to fail than to pass
 FAILS_AFTER = "its tests fail on the commit itself"
 SETUP_FAILS = "the set-up command fails"
 HANGS = "its tests hang or outgrow the sandbox's limits"
@@ -64,7 +64,7 @@ class Validator(NamedTuple):
             if before[0].exits_well and not before[0].failed:
                 return Finding(PASSES_BEFORE)
             if before[0].files and files[0].endswith(".py"):
-                # Tests that pass with the change made in passing need no start of their own. A build step would.
+                # Tests that pass with the change made in place need no start of their own. A build step would.
                 reports = [*before, *failing]
                 before, after = reports[: self.runs], reports[self.runs :]
                 if len(after) == self.runs and (found := finding_from(after, before)).expects:
@@ -99,11 +99,12 @@ def _laid_aside(space: Workspace, start: str, commit: str, files: Sequence[str])
 
 
 def _tests_alone(checkouts: Checkouts, commit: str) -> str:
-    """The parent's tree, with the commit's tests."""
+    """The parent's tree, with all of the commit that a model is not asked for."""
     store, case = checkouts.store, checkouts.case
     assert isinstance(case, CommitCase)
     tests = CommitTests(case)
-    hidden = {path: new for path, (_, new) in store.changes(case.start, commit).items() if tests.hides(path)}
+    changes = store.changes(case.start, commit).items()
+    hidden = {path: new for path, (_, new) in changes if tests.hides(path) or not is_source(path)}
     return tests.with_own_tests(store, store.replace(case.start, hidden), commit)
 
 
@@ -119,18 +120,12 @@ def finding_from(after: Sequence[Report], before: Sequence[Report], reason: str 
     tests = {test for test in starts - {THE_COMMAND} if is_test(after[0].files.get(test) or "tests/")}
     if not steady or (before and not tests and (THE_COMMAND not in starts or any(r.failed for r in before))):
         has_failed = after[0].failed or not steady
-        return Finding(
-            reason or (FAILS_AFTER if has_failed else PASSES_BEFORE), said_by(after[0]) if has_failed else ""
-        )
+        return Finding(reason or (FAILS_AFTER if has_failed else PASSES_BEFORE), after[0].cause if has_failed else "")
     if not after[0].files:
         proofs = {proof_in(report.process.output) for report in after}
         return Finding(proof=proofs.pop() if len(proofs) == 1 else None)
     broken = set(chain.from_iterable(report.failed for report in after))
     return Finding(expects=Expectations(tuple(sorted(tests or starts)), tuple(sorted(broken))))
-
-
-def said_by(report: Report) -> str:
-    return next((f"{test}\n{said[-700:]}" for test, said in report.failed.items()), report.process.tail)
 
 
 class Cache:

@@ -3,6 +3,7 @@
 import re
 
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def plain(text: object) -> str:

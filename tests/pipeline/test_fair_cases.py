@@ -6,6 +6,9 @@ import pytest
 
 from pitbird.tasks_lib.cases.relocating import relocated
 from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.grading.changes import grade_change
+from pitbird.tasks_lib.model import Reply
+from pitbird.tasks_lib.model.settings import SandboxSettings
 from tests.commits import SH
 from tests.helpers import UNITTEST, Repo
 from tests.mining import graded, mined, reference_passes
@@ -126,6 +129,9 @@ def test_fill_takes_tested_functions_with_the_recently_changed_first(shop):
     start = SHOP.replace(SHOP[SHOP.index("# the answer") : SHOP.index("\n\n\ndef label")], "{}", 1)
     right, wrong = (start.replace("{}", f"return sum(prices) * {rate}") for rate in ("(1 + tax)", "tax"))
     assert [graded(case, {"shop.py": text}).outcome for text in (right, wrong)] == ["pass", "soft_fail"]
+    alone = "In `shop.py`:\n```python\n{}def total(prices, tax=0):\n    return sum(prices) * (1 + tax)\n```"
+    grades = [grade_change(case, Reply(alone.format(above)), SandboxSettings()) for above in ("", "import math\n")]
+    assert [(grade.outcome, grade.patch) for grade in grades] == [("pass", "repaired"), ("hard_fail", "invalid")]
     assert not shop.git("status", "--porcelain")
 
 

@@ -95,6 +95,14 @@ def test_another_test_that_spoils_the_cases_own_is_not_the_models_fault(tmp_path
     ]
 
 
+def test_a_test_that_reads_the_docs_fails_no_right_fix(tmp_path):
+    repo = Repo(tmp_path / "repo", {"calc.py": BROKEN, "util.py": UTIL, "README.md": "It subtracts.\n"})
+    test = unit_tests(add="assert calc.add(1, 2) == 3", docs="assert 'adds' in open('README.md').read()")
+    repo.commit("Add the two", {"calc.py": FIXED, "README.md": "It adds.\n", "test_calc.py": test})
+    (case,) = mined(repo, test=UNITTEST)[0].values()
+    assert [graded(case, {"calc.py": text + "\n"}).outcome for text in (FIXED, BROKEN)] == ["pass", "soft_fail"]
+
+
 def test_a_file_that_keeps_the_runner_from_starting_is_left_out_of_the_wider_suite(tmp_path):
     (case,) = mined(history(tmp_path, fatal="raise SystemExit(2)\n"), test=UNITTEST)[0].values()
     assert "go on passing" in graded(case, {"calc.py": OVERDONE}).detail

@@ -56,6 +56,13 @@ PROJECTS = {
         'const { add, double } = require("./calc");\ntest("%s", () => expect(%s).toBe(true));\n',
         {"package.json": '{"scripts": {"test": "NODE_OPTIONS=--no-warnings jest"}}'},
     ),
+    "node": Project(
+        "calc.js",
+        JS + "module.exports = { add, double };\n",
+        "%s.test.js",
+        'const { add, double } = require("./calc");\nconst test = require("node:test");\ntest("%s", () => require("assert")(%s));\n',
+        {"package.json": '{"scripts": {"test": "node --test"}}'},
+    ),
     "minitest": Project(
         "lib/calc.rb",
         RUBY,
@@ -91,6 +98,8 @@ def test_a_commit_and_a_function_are_mined_and_graded_by_test(name):
     assert len(commit.expects.must_pass) == 1
     assert reference_passes(commit)
     assert "that must start to pass" in graded(commit, {path: code % ("-", 2) + "\n"}).detail
+    if path.endswith(".js"):
+        assert graded(commit, {path: code % ("- process.exit(0) -", 2)}).outcome != "pass"
     heading = graded(commit, {path: code % ("+", 3)}).detail.partition("\n")[0]
     assert "1 test that must go on passing" in heading
     assert double in heading

@@ -1,11 +1,13 @@
 """What is read from a commit for its prompt and its tags."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from pitbird.tasks_lib.grading import inline_tests
 from pitbird.tasks_lib.grading.edits import Edit
 from pitbird.tasks_lib.grading.patches import Hunk
-from pitbird.tasks_lib.grading.syntax import Source
+from pitbird.tasks_lib.grading.syntax import BY_SUFFIX, Source
 from pitbird.tasks_lib.mining.functions import functions_in
 from pitbird.tasks_lib.mining.interface import needed
 from pitbird.tasks_lib.mining.messages import changelog_entry, says_nothing
@@ -15,7 +17,7 @@ GO = "package p\nfunc F(n int) {{\n{}\n}}\n"
 
 
 @pytest.mark.parametrize(
-    ("path", "before", "after", "test", "given"),
+    ("path", "before", "after", "test", "wanted"),
     [
         (
             "a.py",
@@ -40,6 +42,16 @@ GO = "package p\nfunc F(n int) {{\n{}\n}}\n"
         ("a.ts", "", "export const cut = (s: string) => { }", "cut('a')", "(a new file): `cut = (s: string) =>`"),
         ("a.js", "function f(o) {}", "function f(o) { o.strict }", "f({strict: 1})", "the name `strict`"),
         ("a.rb", "", r'F = "\\x%02x"', r'f "a\\x0d"', "%02x"),
+        ("a.js", "f(`Hello ${n}`)", "f(`Hello ${n.trim()}`)", "is('Hello Al')", ""),
+        ("a.py", "x = 1", "x = f'about {abs(n):.0f} days'", "f('about 3 days')", "`f'about {…:.0f} days'`"),
+        ("a.js", "f(/^at (.+)/)", "f(/^at new (.+)/)", "f('at new X')", ""),
+        (
+            "a.go",
+            "package p",
+            "package p\ntype N struct{}\nfunc (n N) ToJSON() {}",
+            "enc(N{})",
+            "`func (n N) ToJSON()`",
+        ),
         ("a.rb", "def f; end", "def f; get(:depth); end", "f(depth: 1)", "the string `:depth`"),
         (
             "a.rs",
@@ -52,9 +64,9 @@ GO = "package p\nfunc F(n int) {{\n{}\n}}\n"
         ("a.go", GO.format(""), GO.format("reflect.ValueOf(n)"), "reflect.ValueOf(1)", ""),
     ],
 )
-def test_what_the_tests_need_is_given_and_nothing_else(path, before, after, test, given):
+def test_what_the_tests_need_is_given_and_nothing_else(path, before, after, test, wanted):
     found = needed([(Source(path, before), Source(path, after))], [(Source(path, ""), Source(path, test))])
-    assert given in found if given else not found
+    assert wanted in found if wanted else not found
 
 
 @pytest.mark.parametrize(
@@ -134,3 +146,29 @@ def test_a_body_is_removed_with_its_comments_and_its_docs_stay(path, head, tail,
     assert (function.name, function.is_documented) == (name, True)
     assert function.removed() == f"{head}    {function.stubs.missing}\n{tail}".replace("\n", ending)
     assert "Doc." in function.heading
+
+
+PIECES = [
+    "def f(a):",
+    "class A",
+    "fn g() {",
+    "func (a *A) H() {",
+    "}",
+    "end",
+    "    x = 1",
+    "'é%s'",
+    "#[test]",
+    "it('a', () => {",
+    "(",
+    "# c",
+]
+
+
+@given(st.sampled_from(sorted(BY_SUFFIX)), *[st.lists(st.sampled_from(PIECES), max_size=12).map("\n".join)] * 2)
+@settings(max_examples=400)
+def test_code_that_does_not_parse_is_still_read(suffix, before, after):
+    change = Source(f"a{suffix}", before), Source(f"a{suffix}", after)
+    assert isinstance(needed([change], [change[::-1]]), str)
+    assert all(found.node.text() in after for found in (*change[1].definitions(), *change[1].tests()))
+    code, tests = inline_tests.split("a.rs", after)
+    assert sorted((code + tests).replace("\n", "")) == sorted(after.replace("\n", ""))

@@ -9,6 +9,7 @@ _LISTED: list[type[Runner]] = listed(
     "pytest.Pytest",
     "unittest.Unittest",
     "jest.JestOrVitest",
+    "node.NodeTest",
     "go.Go",
     "cargo.Cargo",
     "rspec.RSpec",

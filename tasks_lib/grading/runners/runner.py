@@ -1,6 +1,5 @@
 """What every test runner has: how it is found, how it is asked for a report, and how that is read."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import ClassVar, Literal, NamedTuple
 
 HOOKS = Path(__file__).resolve().with_name("hooks")
 MAX_REPORT_BYTES = 64 << 20
-COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 class Result(NamedTuple):

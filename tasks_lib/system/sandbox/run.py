@@ -20,6 +20,7 @@ from pitbird.tasks_lib.model import PitbirdError, Reason
 from pitbird.tasks_lib.model.settings import SandboxSettings
 from pitbird.tasks_lib.system.sandbox.build_caches import cache_variables
 from pitbird.tasks_lib.system.sandbox.toolchain import outermost, programs_named, readable, search_path, tool_variables
+from pitbird.tasks_lib.system.text import COLOUR
 from pitbird.tasks_lib.system.workspace import Workspace, workspace
 
 HERE = Path(__file__).resolve().parent
@@ -71,7 +72,9 @@ class ProcessResult:
 
     @property
     def tail(self) -> str:
-        return "\n".join(part[-700:].strip() for part in (self.stdout, self.stderr) if part.strip())
+        return "\n".join(
+            COLOUR.sub("", part[-5000:])[-700:].strip() for part in (self.stdout, self.stderr) if part.strip()
+        )
 
 
 def run_confined(command: SandboxCommand, settings: SandboxSettings) -> ProcessResult:
