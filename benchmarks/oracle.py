@@ -1,7 +1,7 @@
 """Whether mined cases tell right from wrong. Each is answered, by script, with its reference, with an idle edit, and
 with its reference plus a change that breaks another test.
 
-python -m benchmarks.oracle CASES
+python -m benchmarks.oracle CASES [time]
 """
 
 import statistics
@@ -26,8 +26,8 @@ from pitbird.tasks_lib.model.settings import SandboxSettings
 from pitbird.tasks_lib.system.resources import usable_cpus
 from pitbird.tasks_lib.system.workspace import workspace
 
-SANDBOX, FUNCTIONS_TRIED, TIMED_CASES = SandboxSettings(), 6, 10
-BREAKS_ANOTHER_TEST = Counter()  # by function: how well it has served, so that the best is tried first
+SANDBOX, FUNCTIONS_TRIED, TIMED_CASES = SandboxSettings(), 4, 10
+BREAKS_ANOTHER_TEST = Counter()  # by function: whether it breaks just a few, which is the harder to notice
 
 
 def with_text(space, tree, path, text):
@@ -72,7 +72,7 @@ def breaking_fix(space, case, solution):
         tree = with_text(space, solution, function.path, function.cut_short(function.stubs.missing))
         grade = graded(space, case, tree)
         is_caught = "must go on passing" in grade.detail
-        BREAKS_ANOTHER_TEST[function.path, function.name] += 1 if is_caught else -3
+        BREAKS_ANOTHER_TEST[function.path, function.name] += 1 if is_caught and " more\n" not in grade.detail else -3
         if is_caught:
             return "failed"
         if (
@@ -107,12 +107,15 @@ def overhead(case):
     return (time.perf_counter() - started) / tests
 
 
-def main(folder, workers=None):
+def main(folder, timed=False):
     cases = read_suite(Path(folder), Config(Path.cwd()))
-    ratios = [overhead(case) for case in cases[: TIMED_CASES if len(cases) >= 100 else 2] if case.expects]
-    print(f"{len(cases)} cases. Grading takes {statistics.median(ratios):.2f} times the tests' own time", end=" ")
-    print(f"(at most {max(ratios):.2f}, of {len(ratios)}).", flush=True)
-    with ThreadPoolExecutor(int(workers or usable_cpus())) as pool:
+    if timed:
+        ratios = [overhead(case) for case in cases[:TIMED_CASES] if case.expects]
+        print(
+            f"Grading takes {statistics.median(ratios):.2f} times the tests' own time, and {max(ratios):.2f} at most."
+        )
+        return
+    with ThreadPoolExecutor(usable_cpus()) as pool:
         counts = Counter(pair for found in pool.map(answers, cases) for pair in found.items())
     for (answer, outcome), count in sorted(counts.items()):
         print(f"{count:>5} {answer}: {outcome}")
