@@ -14,6 +14,7 @@ from pathlib import Path
 from pitbird.tasks_lib.cases.prompts import shown_files
 from pitbird.tasks_lib.cases.suite import read_suite
 from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.grading import by_test
 from pitbird.tasks_lib.grading.changes import grade_change
 from pitbird.tasks_lib.grading.checkouts import Checkouts
 from pitbird.tasks_lib.grading.paths import is_source
@@ -28,11 +29,6 @@ from pitbird.tasks_lib.system.workspace import workspace
 
 SANDBOX, FUNCTIONS_TRIED, TIMED_CASES = SandboxSettings(), 4, 10
 BREAKS_ANOTHER_TEST = Counter()  # by function: whether it breaks just a few, which is the harder to notice
-
-
-def with_text(space, tree, path, text):
-    entry = space.entries(tree, [path])[path]
-    return space.replace(tree, {path: entry._replace(sha=space.add_blob(text.encode()))})
 
 
 def text_in(space, tree, path):
@@ -69,7 +65,7 @@ def breaking_fix(space, case, solution):
     """Make other functions raise, in turn, until one breaks a test and leaves the case's own passing."""
     outcome = "no function broke another test alone"
     for function in other_functions(space, case, solution):
-        tree = with_text(space, solution, function.path, function.cut_short(function.stubs.missing))
+        tree = space.with_text(solution, function.path, function.cut_short(function.stubs.missing))
         grade = graded(space, case, tree)
         is_caught = "must go on passing" in grade.detail
         BREAKS_ANOTHER_TEST[function.path, function.name] += 1 if is_caught and " more\n" not in grade.detail else -3
@@ -89,7 +85,7 @@ def answers(case):
         solution, there = space.apply(case.start, case.reference.encode()), space.entries(case.start)
         shown = [path for path in shown_files(case.files, True) if path in there]
         path = (shown or list(filter(is_source, there)))[-1]
-        idle = graded(space, case, with_text(space, case.start, path, text_in(space, case.start, path) + "\n"))
+        idle = graded(space, case, space.with_text(case.start, path, text_in(space, case.start, path) + "\n"))
         theirs = graded(space, case, solution)
         found = {"the reference": f"{theirs.outcome} {theirs.detail[:100]}".strip(), "an idle edit": idle.outcome}
         found["a fix that breaks another test"] = breaking_fix(space, case, solution) if case.expects else "no report"
@@ -99,12 +95,16 @@ def answers(case):
 
 
 def overhead(case):
-    """The time to grade the reference, over that of the same tests in a workspace that is ready."""
+    """The time to grade the reference as a first trial, over that of the same tests in a workspace that is ready."""
+    tests, grading = [], []
     with workspace(case.start, case.objects) as space:
-        tests = run_tests(space, case, space.apply(case.start, case.reference.encode())).process.seconds
-    started = time.perf_counter()
-    grade_change(case, case.reference_reply, SANDBOX)
-    return (time.perf_counter() - started) / tests
+        for _ in range(3):
+            tests.append(run_tests(space, case, space.apply(case.start, case.reference.encode())).process.seconds)
+            by_test.fails_anyway.clear()
+            started = time.perf_counter()
+            grade_change(case, case.reference_reply, SANDBOX)
+            grading.append(time.perf_counter() - started)
+    return statistics.median(grading) / statistics.median(tests)
 
 
 def main(folder, timed=False):

@@ -69,11 +69,9 @@ def _from_text(space: Workspace, case: CodeCase, text: str) -> tuple[str, Litera
 def _rebuilt(space: Workspace, case: CodeCase, text: str) -> str | None:
     if not (isinstance(case, CommitCase) and case.rebuilt_from and case.reference) or patches.extract(text):
         return None
-    files, path = Files(space, case), case.files[0]
-    written = with_function(Source(path, files.text(path)), case.reference, text)
-    return written and space.replace(
-        case.start, {path: files.entries[path]._replace(sha=space.add_blob(written.encode()))}
-    )
+    path = case.files[0]
+    written = with_function(Source(path, Files(space, case).text(path)), case.reference, text)
+    return written and space.with_text(case.start, path, written)
 
 
 def _as_written(space: Workspace, start: str, edits: Sequence[FileEdit]) -> str | None:

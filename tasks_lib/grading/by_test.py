@@ -8,14 +8,16 @@ from pitbird.tasks_lib.grading.paths import is_test, runnable
 from pitbird.tasks_lib.grading.suite_runs import THE_COMMAND, Report, SuiteRunner
 from pitbird.tasks_lib.model import CommitCase, Grade, Reason
 from pitbird.tasks_lib.model.case import Expectations
-from pitbird.tasks_lib.system.figures import counted
+from pitbird.tasks_lib.system.figures import counted, some
+from pitbird.tasks_lib.system.sandbox.build_caches import keep_caches
+from pitbird.tasks_lib.system.sandbox.run import ProcessResult
 
 CONFIRMING_RUNS = 3
 OWN_TESTS_ALONE = "only its own tests were run, as the wider suite does not finish with the reference either"
 SHOWN_TESTS, SHOWN_CHARS = 10, 1500
 
 # By case: what its reference fails on this machine too. It spares later trials a run, and never blames one.
-_fails_anyway: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+fails_anyway: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
 
 
 class ByTest:
@@ -25,9 +27,16 @@ class ByTest:
     def __init__(self, checkouts: Checkouts, case: CommitCase, wanted: Expectations, solution: str) -> None:
         self.checkouts, self.case, self.wanted, self.solution = checkouts, case, wanted, solution
         self.runner = SuiteRunner(case.test or "", case.repo, checkouts.sandbox)
-        self.anyway = _fails_anyway[case.repo, case.version]
+        self.anyway = fails_anyway[case.repo, case.version]
 
-    def grade(self, tree: str, report: Report) -> Grade:
+    def judge(self, tree: str) -> tuple[Grade, ProcessResult]:
+        with self.checkouts.of(tree) as space:
+            report = self.runner.once(space, self.wanted.suite)
+            if tree == self.solution:
+                keep_caches(space, self.case.repo)
+        return self._grade(tree, report), report.process
+
+    def _grade(self, tree: str, report: Report) -> Grade:
         """`report` is that of the wider suite on this tree."""
         suite, own, must_pass = self.wanted.suite, runnable(self.case.tests), set(self.wanted.must_pass)
         if not (report.process.limit or must_pass - report.passing):
@@ -59,16 +68,19 @@ class ByTest:
         if all(file and is_test(file) for file in where):
             files = sorted(filter(None, where))
         edited = self.checkouts.store.changes(self.case.start, tree).keys() | set(self.case.files)
-        with self.checkouts.of(self.solution) as theirs, self.checkouts.of(tree) as ours:
+        with self.checkouts.of(self.solution) as theirs:
             first = self.runner.once(theirs, files)
             self.anyway.update(suspects & first.failed.keys(), suspects & {THE_COMMAND} if first.process.status else ())
             lost = first.passing - report.passing - self.anyway - ({THE_COMMAND} - suspects)
             # An example in the docs of an edited file is the change's own to write.
             lost = {test for test in lost if (file := first.files.get(test)) not in edited or is_test(file or "")}
-            for again in self.runner.repeat(ours, files, CONFIRMING_RUNS if lost else 0):
-                if not (lost := lost - again.passing):
-                    return None
-            for again in self.runner.repeat(theirs, files, CONFIRMING_RUNS - 1 if lost else 0):
+            if not lost:
+                return None
+            with self.checkouts.of(tree) as ours:
+                for again in self.runner.repeat(ours, files, CONFIRMING_RUNS):
+                    if not (lost := lost - again.passing):
+                        return None
+            for again in self.runner.repeat(theirs, files, CONFIRMING_RUNS - 1):
                 lost &= again.passing
         return _failure("that must go on passing", lost, report) if lost else None
 
@@ -82,11 +94,10 @@ def _unmet(must_pass: set[str], report: Report) -> Grade:
 
 
 def _failure(kind: str, tests: Collection[str], report: Report) -> Grade:
-    names = sorted(tests, key=lambda test: (test not in report.failed, test))
-    more = f" and {len(names) - SHOWN_TESTS:,} more" * (len(names) > SHOWN_TESTS)
-    heading = f"{counted(len(names), 'test')} {kind} did not: {', '.join(names[:SHOWN_TESTS])}{more}"
-    unloaded = (said for test, said in report.failed.items() if names[0].startswith(test))
-    said = report.failed.get(names[0]) or next(unloaded, "")
+    first = min(report.failed.keys() & tests or tests)
+    heading = f"{counted(len(tests), 'test')} {kind} did not: {some(tests, SHOWN_TESTS, report.failed)}"
+    unloaded = (said for test, said in report.failed.items() if first.startswith(test))
+    said = report.failed.get(first) or next(unloaded, "")
     if len(said) > SHOWN_CHARS:
         said = f"{said[: SHOWN_CHARS // 2]}\n[…]\n{said[-SHOWN_CHARS // 2 :]}"
     return Grade("soft_fail", Reason.TESTS_FAILED, f"{heading}\n{said or report.process.tail}".strip())

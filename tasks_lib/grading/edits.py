@@ -3,12 +3,12 @@
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from pitbird.tasks_lib.grading.patches import Hunk, extract
-from pitbird.tasks_lib.grading.syntax import Source
+from pitbird.tasks_lib.grading.syntax import Definition, Source
 from pitbird.tasks_lib.system.workspace import Entry, Store
 
 NEARBY = 40
@@ -33,9 +33,9 @@ class Edit:
         return [line for hunk in self.hunks for line in hunk.side("-")]
 
     @cached_property
-    def defined(self) -> dict[int, str]:
-        """The names that the file defined before, by the line that each starts on."""
-        return {found.lines[0]: found.name for found in Source(self.path, self.before).definitions()}
+    def defined(self) -> dict[int, Definition]:
+        """What the file defined before, by the line that each starts on."""
+        return {found.lines[0]: found for found in Source(self.path, self.before).definitions()}
 
 
 def edits_between(space: Store, old: str, new: str) -> dict[str, Edit]:
@@ -88,13 +88,13 @@ def deleted_unrelated(edits: Mapping[str, Edit], reference: Mapping[str, Edit]) 
             lost = [line for line in strays if _squashed(line) not in kept]
             net = min(len(lost), sum(map(_has_text, hunk.side("-"))) - sum(map(_has_text, hunk.side("+"))))
             heads = (edit.defined.get(n) for n, line in enumerate(hunk.side("-"), hunk.start or 0) if line in lost)
-            names = [name for name in heads if name and name not in words]
-            if names and edit.after is not None and all(_is_left_unused(name, edits) for name in names):
+            deleted = [found for found in heads if found and found.name and found.name not in words]
+            if deleted and edit.after is not None and _are_left_unused(deleted, edit, edits):
                 continue
             if edit.after is None and lost:
                 return f"it deletes {path}"
-            if names and net >= 2:
-                return f"it deletes `{names[0]}` from {path}"
+            if deleted and net >= 2:
+                return f"it deletes `{deleted[0].name}` from {path}"
             if len(_squashed("".join(hunk.side("+")))) < len(_squashed("".join(hunk.side("-")))) / 2:
                 gone += max(net, 0)
         if gone >= DELETED_LINES:
@@ -102,11 +102,25 @@ def deleted_unrelated(edits: Mapping[str, Edit], reference: Mapping[str, Edit]) 
     return None
 
 
-def _is_left_unused(name: str, edits: Mapping[str, Edit]) -> bool:
-    """Whether the change removes the code that used a definition, and not only the definition."""
-    uses = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
-    removed = sum(bool(uses.search(line)) for edit in edits.values() for line in edit.removed)
-    return removed > 1 and not any(uses.search(edit.after or "") for edit in edits.values())
+def _are_left_unused(deleted: Sequence[Definition], edit: Edit, edits: Mapping[str, Edit]) -> bool:
+    """Whether the change removes the code that used these definitions. Their uses of each other alone do not count."""
+    inside = {number for found in deleted for number in found.lines}
+    users = "\n".join(
+        line
+        for other in edits.values()
+        for hunk in other.hunks
+        for number, line in enumerate(hunk.side("-"), hunk.start or 0)
+        if other is not edit or number not in inside
+    )
+    waiting = list(deleted)
+    while freed := [found for found in waiting if _names(found, users)]:
+        users = "\n".join(found.node.text() for found in freed)
+        waiting = [found for found in waiting if found not in freed]
+    return not waiting and not any(_names(found, other.after or "") for found in deleted for other in edits.values())
+
+
+def _names(found: Definition, text: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(found.name)}(?!\w)", text))
 
 
 def reformatted(edits: Mapping[str, Edit], reference: Mapping[str, Edit]) -> str | None:

@@ -9,11 +9,10 @@ from pitbird.tasks_lib.grading.checkouts import Checkouts
 from pitbird.tasks_lib.grading.edits import Edit
 from pitbird.tasks_lib.grading.inline_tests import with_tests_of
 from pitbird.tasks_lib.grading.paths import RUNNER_ONLY, RUNNER_TOO, is_doc, is_source, is_test, runnable
-from pitbird.tasks_lib.grading.suite_runs import SuiteRunner, filled_in
+from pitbird.tasks_lib.grading.suite_runs import filled_in
 from pitbird.tasks_lib.grading.tampering import not_proven
 from pitbird.tasks_lib.model import CodeCase, CommitCase, FixtureCase, Grade, Reason
 from pitbird.tasks_lib.model.settings import SandboxSettings
-from pitbird.tasks_lib.system.sandbox.build_caches import keep_caches
 from pitbird.tasks_lib.system.sandbox.run import ProcessResult, SandboxCommand, run_confined
 from pitbird.tasks_lib.system.workspace import Store, Workspace
 
@@ -76,11 +75,7 @@ class CommitTests(Oracle):
     def judge(self, checkouts: Checkouts, tree: str, solution: str) -> tuple[Grade, ProcessResult]:
         if not (wanted := self.case.expects):
             return super().judge(checkouts, tree, solution)
-        with checkouts.of(tree) as space:
-            report = SuiteRunner(self.template, self.case.repo, checkouts.sandbox).once(space, wanted.suite)
-            if tree == solution:
-                keep_caches(space, self.case.repo)
-        return ByTest(checkouts, self.case, wanted, solution).grade(tree, report), report.process
+        return ByTest(checkouts, self.case, wanted, solution).judge(tree)
 
     def owns(self, edit: Edit) -> bool:
         return self.hides(edit.path) if self.case.tests else edit.path not in self.case.files and is_test(edit.path)

@@ -61,6 +61,10 @@ def needs_files(command: str, tests: Sequence[str]) -> bool:
     return any(runner.needs_files(command, tests) for runner in RUNNERS)
 
 
+def makes_changes(test_file: str) -> bool:
+    return any(runner.makes_changes and test_file.endswith(runner.suffixes) for runner in RUNNERS)
+
+
 @dataclass(frozen=True)
 class SuiteRunner:
     command: str

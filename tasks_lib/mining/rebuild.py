@@ -4,6 +4,7 @@ import re
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from textwrap import dedent
 
 from msgspec.structs import replace
@@ -45,6 +46,7 @@ class Probe(Record, frozen=True):
 class FunctionMiner:
     def __init__(self, shop: Workshop, known: Collection[str]) -> None:
         self.shop, self.known, self.entries = shop, set(known), shop.store.entries(shop.today)
+        self._mentions = cache(lambda word: related.mentions(shop.store, shop.today, shop.tests, [word]))
         self._today: dict[str, list[Report]] = {}
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
@@ -92,7 +94,7 @@ class FunctionMiner:
     def _likely_tests(self, function: Function) -> list[str]:
         shop, language = self.shop, related.language_of(function.path)
         tests = [test for test in shop.tests if related.language_of(test) == language]
-        named = related.mentions(shop.store, shop.today, tests, [_called(function)])
+        named = self._mentions(_called(function))
         owner = related.mentions(shop.store, shop.today, tests, function.name.split(".")[:-1] if not named else ())
         near = [test for test in tests if named[test] or owner[test] or related.is_named_after(test, function.path)]
         return related.by_relation(near, [function.path], named or owner)
@@ -119,12 +121,11 @@ class FunctionMiner:
         return Probe(finding, file, tuple(sorted(missing.failed.keys() & after[0].passed)))
 
     def _tree(self, function: Function, text: str) -> str:
-        entry = self.entries[function.path]._replace(sha=self.shop.store.add_blob(text.encode()))
-        return self.shop.store.replace(self.shop.today, {function.path: entry})
+        return self.shop.store.with_text(self.shop.today, function.path, text)
 
     def _case(self, function: Function, probe: Probe) -> Candidate | tuple[str, str]:
         shop, path, expects = self.shop, function.path, probe.finding.expects
-        named = related.mentions(shop.store, shop.today, shop.tests, [_called(function)])
+        named = self._mentions(_called(function))
         files = list(dict.fromkeys([probe.file, *related.by_relation(list(named), [path], named)[:3]]))
         texts = shop.store.blobs(self.entries[file].sha for file in files)
         tests = [Source(file, text.decode(errors="replace")) for file, text in zip(files, texts, strict=True)]

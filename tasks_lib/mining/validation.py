@@ -12,7 +12,7 @@ from pitbird.tasks_lib.config.schema import MineSettings
 from pitbird.tasks_lib.grading.checkouts import Checkouts, SetupError
 from pitbird.tasks_lib.grading.oracles import CommitTests
 from pitbird.tasks_lib.grading.paths import is_source, is_test
-from pitbird.tasks_lib.grading.suite_runs import THE_COMMAND, Report, SuiteRunner
+from pitbird.tasks_lib.grading.suite_runs import THE_COMMAND, Report, SuiteRunner, makes_changes
 from pitbird.tasks_lib.grading.tampering import proof_in
 from pitbird.tasks_lib.model import CommitCase, Record, digest
 from pitbird.tasks_lib.model.case import Expectations, Proof
@@ -59,11 +59,12 @@ class Validator(NamedTuple):
     def _both_sides(self, checkouts: Checkouts, commit: str, files: Sequence[str]) -> Finding:
         start, waited = _tests_alone(checkouts, commit), self.patience(self.usual_seconds * len(files))
         with checkouts.of(start) as parent:
-            failing = self.runner.repeat(parent, files, self.runs, waited, _laid_aside(parent, start, commit, files))
+            change = _laid_aside(parent, start, commit) if makes_changes(files[0]) else {}
+            failing = self.runner.repeat(parent, files, self.runs, waited, change)
             before = [next(failing)]
             if before[0].exits_well and not before[0].failed:
                 return Finding(PASSES_BEFORE)
-            if before[0].files and files[0].endswith(".py"):
+            if before[0].files and change:
                 # Tests that pass with the change made in place need no start of their own. A build step would.
                 reports = [*before, *failing]
                 before, after = reports[: self.runs], reports[self.runs :]
@@ -85,9 +86,9 @@ class Validator(NamedTuple):
         return min(self.runner.sandbox.timeout, GRACE_SECONDS + SLOWER * seconds)
 
 
-def _laid_aside(space: Workspace, start: str, commit: str, files: Sequence[str]) -> dict[str, str | None]:
+def _laid_aside(space: Workspace, start: str, commit: str) -> dict[str, str | None]:
     """Write the files that the commit changes beside the workspace's. Returns each one's place, and where it is."""
-    changes = space.changes(start, commit) if files[0].endswith(".py") else {}
+    changes = space.changes(start, commit)
     entries = {path: new for path, (_, new) in changes.items() if new}
     aside: dict[str, str | None] = {str(space.tree / path): None for path in changes}
     contents = space.blobs(entry.sha for entry in entries.values()) if entries else ()

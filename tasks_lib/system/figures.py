@@ -1,6 +1,6 @@
 """Numbers and lists in words."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from math import ceil, floor, log10
 
 
@@ -28,6 +28,6 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def some(names: Collection[str], shown: int = 5) -> str:
-    more = len(names) - shown
-    return ", ".join(sorted(names)[:shown]) + (f" and {more:,} more" if more > 0 else "")
+def some(names: Collection[str], shown: int = 5, first: Container[str] = ()) -> str:
+    more, ordered = len(names) - shown, sorted(names, key=lambda name: (name not in first, name))
+    return ", ".join(ordered[:shown]) + (f" and {more:,} more" if more > 0 else "")

@@ -115,6 +115,11 @@ class Store:
         lines = os.fsencode("".join(f"{' '.join(entry or gone)}\t{path}\0" for path, entry in entries.items()))
         return self._edited(tree, ("update-index", "-z", "--add", "--replace", "--index-info"), lines)
 
+    def with_text(self, tree: str, path: str, text: str) -> str:
+        """The tree with another text in one of its files."""
+        entry = self.entries(tree, [path])[path]
+        return self.replace(tree, {path: entry._replace(sha=self.add_blob(text.encode()))})
+
     def _edited(self, tree: str, command: tuple[str, ...], stdin: bytes) -> str:
         index = self.folder / f"index-{uuid.uuid4().hex}"
         try:
@@ -143,6 +148,11 @@ class Store:
     def pack(self, *trees: str) -> bytes:
         wanted = "".join(f"{tree}\n" for tree in trees).encode()
         return self.git("pack-objects", "--revs", "--stdout", "-q", stdin=wanted)
+
+
+def python_path(tree: Path) -> str:
+    """Puts a workspace's own code ahead of any install of the original checkout."""
+    return f"{tree / 'src'}{os.pathsep}{tree}"
 
 
 class Workspace(Store):

@@ -71,6 +71,25 @@ def test_a_definition_that_a_fix_leaves_unused_may_go(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "others",
+    [
+        "def depth(n):\n    below = n and depth(n - 1)\n    return below + 1\n",
+        "def odd(n):\n    less = n - 1\n    return even(less)\n\n\ndef even(n):\n    return not n or odd(n - 1)\n",
+    ],
+    ids=["calls itself", "call each other"],
+)
+def test_definitions_that_only_use_themselves_may_not_go(tmp_path, others):
+    before = f"{others}\n\ndef add(a, b):\n    total = a\n    return total - b\n"
+    repo = Repo(tmp_path / "repo", {"calc.py": before})
+    test = unit_tests(add="assert calc.add(1, 2) == 3")
+    repo.commit("Add the two", {"calc.py": before.replace("total - b", "total + b"), "test_calc.py": test})
+    (case,) = mined(repo, test=UNITTEST)[0].values()
+    assert (
+        graded(case, {"calc.py": "def add(a, b):\n    total = a\n    return total + b\n"}).reason == "deleted_unrelated"
+    )
+
+
+@pytest.mark.parametrize(
     "body",
     [
         "os.rmdir('coin') if os.path.exists('coin') else os.mkdir('coin') or 1 / 0",

@@ -23,13 +23,13 @@ def copy_to_parquet(db: Connection, run_id: str, out: Path) -> None:
 
 def copy_to_csv(db: Connection, run_id: str, out: Path) -> None:
     types = column_types(db, "trials")
-    columns = ", ".join(_inert(name) if "VARCHAR" in kind else f'"{name}"' for name, kind in types.items())
+    columns = ", ".join(_inert(name, kind) if "VARCHAR" in kind else f'"{name}"' for name, kind in types.items())
     db.execute(f"COPY (SELECT {columns} {_trials(run_id)}) TO {literal(out.resolve())} (FORMAT csv)")
 
 
-def _inert(column: str) -> str:
+def _inert(column: str, kind: str) -> str:
     """Put an apostrophe before text that starts with = + - or @, which a spreadsheet would run."""
-    text = f"to_json({column})::VARCHAR" if column in ("tool_calls", "strayed") else column
+    text = f"to_json({column})::VARCHAR" if kind != "VARCHAR" else column
     return (
         rf"regexp_replace(regexp_replace({text}, '{CONTROLS}', chr(65533), 'g'), '^(\s*[=+@-]|[\t\r])', "
         rf"'''\1') AS {column}"

@@ -10,6 +10,7 @@ from pathlib import Path
 from junitparser import Attr, Error, Failure, JUnitXml, JUnitXmlError, TestCase
 
 from pitbird.tasks_lib.grading.runners.runner import HOOKS, Request, Result, Runner, reports
+from pitbird.tasks_lib.system.workspace import python_path
 
 # Native tracebacks are much the quickest. Older commits meet today's dependencies, whose deprecations
 # some projects make errors.
@@ -20,6 +21,7 @@ RUNNERS_FRAME = re.compile(r'^  File "[^"]*(/_pytest/|/pluggy/|<frozen |/importl
 class Pytest(Runner):
     suffixes = (".py",)
     named_by = r"pytest"
+    makes_changes = True
 
     def usual_command(self, root: Path, tests: Sequence[str]) -> str | None:
         return "python -m pytest -q {tests}"
@@ -30,7 +32,7 @@ class Pytest(Runner):
         plan["files"] = [str(request.tree / file) for file in request.unnamed_files]
         env = {"PYTEST_ADDOPTS": f"{shlex.quote(f'--junitxml={report}')} {OPTIONS}"}
         if request.runs > 1 or request.change or request.unnamed_files:
-            env |= {"PITBIRD_PYTEST": json.dumps(plan), "PYTHONPATH": f"{request.tree}/src:{request.tree}:{HOOKS}"}
+            env |= {"PITBIRD_PYTEST": json.dumps(plan), "PYTHONPATH": f"{python_path(request.tree)}:{HOOKS}"}
         return env
 
     def read(self, request: Request, output: str) -> Iterator[Result]:

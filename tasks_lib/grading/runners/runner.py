@@ -38,6 +38,7 @@ class Request(NamedTuple):
 class Runner(ABC):
     suffixes: ClassVar[tuple[str, ...]]  # of its test files
     named_by: ClassVar[str]  # a pattern that its commands match
+    makes_changes: ClassVar[bool] = False  # whether it acts on a request's `change`
 
     @abstractmethod
     def usual_command(self, root: Path, tests: Sequence[str]) -> str | None:

@@ -21,7 +21,7 @@ from pitbird.tasks_lib.model.settings import SandboxSettings
 from pitbird.tasks_lib.system.sandbox.build_caches import cache_variables
 from pitbird.tasks_lib.system.sandbox.toolchain import outermost, programs_named, readable, search_path, tool_variables
 from pitbird.tasks_lib.system.text import COLOUR
-from pitbird.tasks_lib.system.workspace import Workspace, workspace
+from pitbird.tasks_lib.system.workspace import Workspace, python_path, workspace
 
 HERE = Path(__file__).resolve().parent
 STARTED = b"pitbird:started\n"
@@ -113,7 +113,7 @@ def _run(kind: str, command: SandboxCommand, settings: SandboxSettings) -> Proce
         "PATH": os.pathsep.join(map(str, [space.tree / ".venv/bin", space.tree / "node_modules/.bin", *path])),
         "HOME": str(space.home),
         "TMPDIR": str(space.tmp),
-        "PYTHONPATH": f"{space.tree / 'src'}{os.pathsep}{space.tree}",  # ahead of any install of the original checkout
+        "PYTHONPATH": python_path(space.tree),
         "PYTHONHASHSEED": "0",
         "LANG": "C.UTF-8",
         "UV_NO_SYNC": "1",

@@ -6,6 +6,7 @@ from pitbird.tasks_lib.arms.agents.clis import cli
 from pitbird.tasks_lib.config.schema import ArmSettings
 from pitbird.tasks_lib.model import AgentArm
 from pitbird.tasks_lib.system.sandbox.run import ProcessResult
+from pitbird.tasks_lib.system.workspace import python_path
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 MAX_INSTRUCTION_BYTES = 32 << 10
@@ -25,11 +26,10 @@ class Mini(cli.AgentCli):
     def launch(self, arm: AgentArm, context: cli.LaunchContext) -> cli.Launch:
         request = {"api_base": f"{context.url}/v1", "api_key": context.token, "max_retries": 0}
         effort = {"extra_body": {"reasoning_effort": arm.effort}} if arm.effort else {}
-        paths = f"{context.tree / 'src'}:{context.tree}"
         settings = {
             "run": {"task": "\n\n".join([context.prompt, *self._instructions(arm, context)])},
             "model": {"model_name": f"openai/{arm.model}", "model_kwargs": request | effort},
-            "environment": {"timeout": COMMAND_SECONDS, "env": {"PYTHONPATH": paths}},
+            "environment": {"timeout": COMMAND_SECONDS, "env": {"PYTHONPATH": python_path(context.tree)}},
         }
         path = context.home / "pitbird-mini.yaml"
         path.write_text(json.dumps(settings, ensure_ascii=False), encoding="utf-8")
