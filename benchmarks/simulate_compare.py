@@ -63,7 +63,7 @@ def stopped(ours, theirs):
     for slots in early_stop.stages(rule, lambda: so_far, rule.design.look_sizes):
         for tried, arm in zip(so_far, known, strict=True):
             tried.rows.update((slot, arm.rows[slot]) for slot in slots)
-    final = so_far if early_stop.is_decided_early(*so_far, rule) else known
+    final = so_far if early_stop.early_result(*so_far, rule) else known
     return compare(*final, rule).result, len(final[0].rows)
 
 

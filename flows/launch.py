@@ -2,7 +2,7 @@
 
 import importlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random
@@ -41,8 +41,8 @@ def resume(
     return _launch(lambda: run, config)
 
 
-def regrade(run: Run, config: Config) -> Run:
-    return _launch(lambda: regraded(run, config), config)
+def regrade(run: Run, config: Config, case: Sequence[str] = ()) -> Run:
+    return _launch(lambda: regraded(run, config, case), config)
 
 
 def _server_is_busy(error: BaseException) -> bool:

@@ -4,7 +4,7 @@ Like the command line, these work in the nearest folder that has a pitbird.toml,
 Bad usage, config or input raises PitbirdError.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import msgspec
 
 from pitbird.flows import launch
 from pitbird.tasks_lib.arms.validation import load_config
+from pitbird.tasks_lib.config.case_table import options_of
 from pitbird.tasks_lib.config.project import HOME, find_root
 from pitbird.tasks_lib.model import PitbirdError, Record, Request, Result, worst
 from pitbird.tasks_lib.runs.folder import Run
@@ -61,13 +62,14 @@ def run(
     stop_early: bool = False,
     fresh: bool = False,
     against: str | None = None,
+    case: Mapping[str, Any] | None = None,
 ) -> Finished:
-    """`pitbird run`, with the same options."""
+    """`pitbird run`, with the same options. `case` is a table like a suite's."""
     if any(isinstance(listed, str) for listed in (arms, models, prices)):
         raise PitbirdError("pitbird.api.run", "`arms`, `models` and `prices` are lists", 'Write models=["name"].')
     request = Request(str(suite), tuple(arms), tuple(models), base_url, baseline, tuple(prices), budget, budget_tokens)
     request = replace(request, repeats=repeats, concurrency=concurrency, stop_early=stop_early, key_env=key_env)
-    request = replace(request, fresh=fresh, against=against)
+    request = replace(request, fresh=fresh, against=against, case=options_of(case or {}))
     return _finished(launch.start(request, load_config(find_root())))
 
 

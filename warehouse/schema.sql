@@ -9,12 +9,12 @@ CREATE OR REPLACE TABLE runs (
 CREATE OR REPLACE TABLE arms (
     run_id VARCHAR, arm VARCHAR, position INTEGER, model VARCHAR, base_url VARCHAR, agent VARCHAR, cli_version VARCHAR,
     planned BIGINT, settings_hash VARCHAR, configured BOOLEAN, config_hash VARCHAR, config_bytes BIGINT,
-    adapted VARCHAR[], overridden BOOLEAN
+    adapted VARCHAR[], overridden BOOLEAN, case_table MAP(VARCHAR, VARCHAR)
 );
 
 CREATE OR REPLACE TABLE cases (
     run_id VARCHAR, case_id VARCHAR, version VARCHAR, prompt VARCHAR, reference VARCHAR, input_chars BIGINT,
-    tags VARCHAR[], critical BOOLEAN, needs_review BOOLEAN
+    tags VARCHAR[], critical BOOLEAN, needs_review BOOLEAN, grader VARCHAR
 );
 
 CREATE OR REPLACE TABLE trials (
@@ -23,7 +23,8 @@ CREATE OR REPLACE TABLE trials (
     attempts INTEGER, input_tokens BIGINT, output_tokens BIGINT, cost_usd DOUBLE, seconds DOUBLE,
     total_seconds DOUBLE, started_at TIMESTAMP, checked BOOLEAN, reasoning VARCHAR,
     tool_calls STRUCT(name VARCHAR, arguments VARCHAR)[], diff VARCHAR, patch VARCHAR, turns INTEGER, fault VARCHAR,
-    provider VARCHAR, fingerprint VARCHAR, reused_from VARCHAR, reused_cost_usd DOUBLE, strayed VARCHAR[]
+    provider VARCHAR, fingerprint VARCHAR, reused_from VARCHAR, reused_cost_usd DOUBLE, strayed VARCHAR[],
+    fields MAP(VARCHAR, BOOLEAN)
 );
 
 CREATE OR REPLACE TABLE verdicts (
@@ -101,6 +102,15 @@ CREATE OR REPLACE VIEW failures AS
 SELECT run_id, suite, arm, model, case_id, repeat, outcome, reason, detail, c.prompt, answer, c.tags, started_at
 FROM trials JOIN cases c USING (run_id, case_id)
 WHERE outcome IN ('soft_fail', 'hard_fail');
+
+CREATE OR REPLACE VIEW field_scores AS
+SELECT
+    run_id, suite, arm, model, entry.key AS field,
+    count(*) AS planned,
+    count(*) FILTER (entry.value) AS passed,
+    passed / planned AS pass_rate
+FROM (SELECT run_id, suite, arm, model, unnest(map_entries(fields)) AS entry FROM trials WHERE checked)
+GROUP BY run_id, suite, arm, model, field;
 
 CREATE OR REPLACE VIEW tag_scores AS
 SELECT

@@ -13,7 +13,7 @@ from typing import Literal, NoReturn
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from pitbird.cli import history, project, results, runs, traffic
+from pitbird.cli import history, project, results, review, runs, traffic
 from pitbird.tasks_lib.model import FailedExpectationsError, PitbirdError, UnfinishedError
 from pitbird.tasks_lib.system.status import status_output
 from pitbird.tasks_lib.system.text import plain
@@ -23,7 +23,7 @@ EXIT_SECONDS = 8
 COMMANDS: dict[str, tuple[Callable[..., object], ...]] = {
     "Start here": (project.demo, project.init, project.mine, project.serve),
     "Run": (runs.run, runs.resume, runs.regrade, runs.forget),
-    "Read": (results.show, results.report, results.review, results.routes, results.keep, results.sql, results.check),
+    "Read": (results.show, results.report, review.review, results.routes, results.keep, results.sql, results.check),
     "Watch for drift": (history.drift, history.import_),
     "Move traffic": (runs.shadow, traffic.proxy, traffic.rollout),
 }

@@ -10,8 +10,6 @@ from pitbird.cli.shared import AsJson, RunName, Several, console, out, print_jso
 from pitbird.tasks_lib.config.project import HOME, find_root, slug
 from pitbird.tasks_lib.model import FailedExpectationsError, PitbirdError
 
-MARKS = {"f": "fine", "e": "dropped error handling", "r": "needless reformatting", "o": "other"}
-REVIEW_PROMPT = "[f]ine, dropped [e]rror handling, needless [r]eformatting, [o]ther, [q]uit: "
 SHOWN_ROWS = 1000
 OutFiles = Annotated[tuple[Path, ...], Parameter(name="--out", show_default=False)]
 
@@ -39,55 +37,6 @@ def report(run: str | None = None, /, *, files: OutFiles = (), json: AsJson = Fa
         print_json({"files": [str(path) for path in written]})
     else:
         print(*written, sep="\n")
-
-
-def review(run: RunName = None, /, *, again: bool = False) -> int:
-    """Mark ten sampled diffs of each candidate, beside their references.
-
-    Args:
-        again: Go through the diffs that are marked already, too.
-    """
-    from pitbird.tasks_lib.jobs import job_of
-    from pitbird.tasks_lib.report.terminal import side_by_side
-    from pitbird.tasks_lib.runs.folder import Review
-    from pitbird.warehouse import store
-    from pitbird.warehouse.queries.run_tables import RunTables
-
-    stored = stored_run(run)
-    with store.tables_of([stored]) as db:
-        job, tables = job_of(stored.plan), RunTables(db, stored, alone=True)
-        sample = [row for arm in stored.plan.candidates for row in job.review_sample(tables, arm)]
-    if not sample:
-        fix = "Name a run of mined or folder cases."
-        raise PitbirdError(stored.id, "it is no comparison in which a candidate's diff passed", fix)
-    with stored.locked():
-        marks = {(mark.arm, mark.case_id): mark for mark in stored.reviews}
-        try:
-            for number, row in enumerate(sample, 1):
-                if (row["arm"], row["case_id"]) in marks and not again:
-                    continue
-                out(f"\n{number} of {len(sample)}: {row['case_id']}", "bold")
-                out(row["prompt"][:600])
-                console().print(side_by_side(row["diff"], row["reference"], (row["arm"], "reference")))
-                if not (mark := _ask_for_mark()):
-                    break
-                marks[row["arm"], row["case_id"]] = Review(row["arm"], row["case_id"], row["repeat"], mark)
-                stored.save_reviews(list(marks.values()))
-        finally:
-            store.replace_verdicts(stored, store.judge(stored))
-    out()
-    return show_run(stored, False)
-
-
-def _ask_for_mark() -> str | None:
-    while True:
-        print(REVIEW_PROMPT, end="", file=sys.stderr, flush=True)
-        typed = (sys.stdin.readline() or "q").strip().lower()
-        if typed in ("q", "quit"):
-            return None
-        by_words = (mark for mark in MARKS.values() if len(typed) > 1 and typed in mark)
-        if mark := MARKS.get(typed) or next(by_words, None):
-            return mark
 
 
 def routes(

@@ -44,6 +44,13 @@ class Options:
     max_tokens: int | None = None
 
 
+CaseOptions = Annotated[
+    Several,
+    Parameter(
+        json_list=False,
+        help="FIELD=TEMPLATE or FIELD=@FILE: a field of every case, from its row's columns. Repeat it for more.",
+    ),
+]
 DryRun = Annotated[bool, Parameter(help="Show the trials and what they would cost, and call nothing.")]
 
 
@@ -52,6 +59,7 @@ def run(
     /,
     *,
     options: Options | None = None,
+    case: CaseOptions = (),
     stop_early: bool = False,
     fresh: bool = False,
     against: str | None = None,
@@ -68,7 +76,8 @@ def run(
         against: Take the baseline from this stored run, and never call it. --baseline picks another of its arms.
         test: For a repository, its test command; {tests} stands for a commit's test files.
     """
-    return _start(suite, options, dry_run, json, stop_early=stop_early, fresh=fresh, against=against, test=test)
+    more = {"stop_early": stop_early, "fresh": fresh, "against": against, "test": test, "case": case}
+    return _start(suite, options, dry_run, json, **more)
 
 
 def shadow(
@@ -116,13 +125,13 @@ def resume(
     return show_run(launch.resume(find_run(config.home, run), config, budget, budget_tokens, extend), json)
 
 
-def regrade(run: RunName = None, /, *, json: AsJson = False) -> int:
+def regrade(run: RunName = None, /, *, case: CaseOptions = (), json: AsJson = False) -> int:
     """Apply today's checks to a run's stored replies, with no calls."""
     from pitbird.flows import launch
     from pitbird.tasks_lib.runs.lookup import find_run
 
     config = project()
-    return show_run(launch.regrade(find_run(config.home, run), config), json)
+    return show_run(launch.regrade(find_run(config.home, run), config, case), json)
 
 
 def forget(run: str, /, *, json: AsJson = False) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from pitbird.tasks_lib.arms.kinds import arm_from
+from pitbird.tasks_lib.cases.readers.sheets import read_sheet
 from pitbird.tasks_lib.cases.results import read_results
-from pitbird.tasks_lib.cases.sheets import read_sheet
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.schema import ArmSettings
 from pitbird.tasks_lib.jobs.drift import DriftJob

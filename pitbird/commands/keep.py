@@ -7,11 +7,14 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from pitbird.tasks_lib.cases.files import CASE_FIELDS, read_case_file
+from pitbird.tasks_lib.cases.fields import CASE_FIELDS, to_case
+from pitbird.tasks_lib.cases.files import read_case_file
 from pitbird.tasks_lib.cases.folders import read_metadata
+from pitbird.tasks_lib.cases.mapping import CaseTables
+from pitbird.tasks_lib.cases.readers.rows import field_name
 from pitbird.tasks_lib.config.user_files import read_text
 from pitbird.tasks_lib.jobs import job_of
-from pitbird.tasks_lib.model import Case, CodeCase, Json, PitbirdError, indented_json, suggest
+from pitbird.tasks_lib.model import Case, CodeCase, Json, PitbirdError, PromptCase, indented_json, suggest
 from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.system.files import write_atomically
 
@@ -35,9 +38,13 @@ def keep(run: Run, case_id: str, target: Path, critical: bool, more: Json) -> Pa
     path = target if target.suffix else target / "cases.jsonl"
     if path.suffix != ".jsonl":
         raise PitbirdError(path, "cases are added only to JSON Lines", "Give a .jsonl file or a folder.")
-    if path.exists() and any(known.id == case.id for _, known in read_case_file(path)):
+    if path.exists() and any(
+        to_case(row.fields, row.place).id == case.id for row in read_case_file(path, CaseTables())
+    ):
         raise PitbirdError(path, f"it has the case {case.id!r} already", "Edit it there.")
     row = {name: value for name, value in msgspec.to_builtins(case).items() if name in CASE_FIELDS}
+    columns = case.row if isinstance(case, PromptCase) and case.row else {}  # for its `python` check
+    row |= {name: value for name, value in columns.items() if field_name(name) not in CASE_FIELDS}
     before = read_text(path).rstrip() + "\n" if path.exists() else ""
     line = msgspec.json.format(msgspec.json.encode(row | checks), indent=0)
     write_atomically(path, before.lstrip().encode() + line + b"\n")

@@ -40,6 +40,10 @@ def _prompt_tokens(messages: object, tools: object, options: object) -> tuple[in
     return text + usual, text + images * LARGEST_IMAGE_TOKENS + other_bytes
 
 
+def _case_tokens(arm: Arm, case: Case) -> tuple[int, int]:
+    return _prompt_tokens(case.asked_by(arm).messages, case.tools, case.response_format or case.request_options)
+
+
 def estimate_call(arm: Arm, case: Case, limit: int | None = None) -> Estimate:
     if not arm.base_url:
         return Estimate(Reservation(), Reservation(), Reservation())
@@ -49,14 +53,14 @@ def estimate_call(arm: Arm, case: Case, limit: int | None = None) -> Estimate:
     def costing(prompt: int, output: int) -> Reservation:
         return Reservation(worst_cost(prompt, output, arm.price), prompt + output)
 
-    usual, largest = _prompt_tokens(case.messages, case.tools, case.request_options)
+    usual, largest = _case_tokens(arm, case)
     limit = limit or OutputLimit(arm).for_case(case)
     return Estimate(costing(usual, limit), costing(largest, limit), costing(largest, limit + UNBOUNDED_TOKENS))
 
 
 def guess_usage(arm: Arm, case: Case) -> Usage:
     """What a call may use, where no run has shown it."""
-    prompt = _prompt_tokens(case.messages, case.tools, case.request_options)[0] // USUAL_BYTES_PER_TOKEN
+    prompt = _case_tokens(arm, case)[0] // USUAL_BYTES_PER_TOKEN
     output = (
         USUAL_DIFF_TOKENS if isinstance(case, CodeCase) else SHORT_REPLY_TOKENS if case.tools else USUAL_REPLY_TOKENS
     )

@@ -11,6 +11,7 @@ from pitbird.tasks_lib.arms.keys import owners, url_of, usual_key
 from pitbird.tasks_lib.arms.kinds import arm_from
 from pitbird.tasks_lib.arms.prices import list_price, service_in
 from pitbird.tasks_lib.arms.validation import check_url, check_usable
+from pitbird.tasks_lib.config.case_table import with_files_read
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.schema import ArmSettings
 from pitbird.tasks_lib.model import AgentArm, ApiArm, PitbirdError
@@ -32,6 +33,7 @@ def resolve_arm(name: str, settings: ArmSettings, config: Config, keyed: bool = 
     slots = settings.concurrency or (min(config.run.concurrency, 4) if settings.is_agent else config.run.concurrency)
     price = settings.price or (list_price(settings.model, url, service_in(settings.extra_body)) if url else None)
     settings = replace(settings, model=settings.model or name, base_url=url, api_key_env=key, concurrency=slots)
+    settings = replace(settings, case=with_files_read(settings.case, config.root) if keyed else {})
     arm = arm_from(name, settings, sdk_version(), price=price, list_priced=bool(price and not settings.price))
     if keyed and isinstance(arm, AgentArm):
         from pitbird.tasks_lib.arms.agents.install import installed

@@ -69,6 +69,7 @@ def _from_models(
         template = _at_base_url(request.base_url, request.key_env, config)
     elif beside and (beside.agent or not API_HOST.url) and not beside.command:
         template = replace(beside, extra_body={}, effort=beside.effort if beside.agent else None)
+    template = replace(template, case=beside.case if beside else {})  # a new model meets the same prompt
     return {model: replace(template, model=model, price=price) for model, price in zip(models, prices, strict=False)}
 
 

@@ -7,12 +7,13 @@ from urllib.parse import urlsplit
 
 from pitbird.tasks_lib.arms.agents.clis import NAMED_CLIS, cli_for
 from pitbird.tasks_lib.arms.agents.clis.cli import ENDPOINT_KEYS
+from pitbird.tasks_lib.config.case_table import check_arm_table
 from pitbird.tasks_lib.config.reading import Config, read_config
 from pitbird.tasks_lib.config.schema import ArmSettings
 from pitbird.tasks_lib.model import PitbirdError, suggest
 
 PACE_KEYS = ("concurrency", "requests_per_minute", "timeout", "retries")
-COMMON_KEYS = ("model", "like", "base_url", "agent", "command", *PACE_KEYS)
+COMMON_KEYS = ("model", "like", "base_url", "agent", "command", "case", *PACE_KEYS)
 API_KEYS = (*ENDPOINT_KEYS, "temperature", "max_tokens", "extra_body", "effort")
 SET_BY_PITBIRD = ("model", "messages", "stream", "n", "max_tokens", "max_completion_tokens")
 NAMES_A_SECRET = re.compile(r"authorization|cookie|(^|[-_])(api)?(key|token|secret|password)$", re.I)
@@ -27,6 +28,7 @@ def check_keys_apply(place: str, settings: ArmSettings, written: Iterable[str]) 
     if key := next((key for key in written if key not in accepted), None):
         kind = cli.describe(settings) if cli else "an API arm"
         raise PitbirdError(place, f"`{key}` cannot apply to {kind}", "Remove it.")
+    check_arm_table(place, settings.case)
     if cli:
         cli.check(place, settings)
 
@@ -37,8 +39,6 @@ def check_usable(place: str, arm: ArmSettings) -> None:
     if arm.agent and arm.command:
         fix = "Keep one; `executable` points an agent at a copy."
         raise PitbirdError(place, "it has both `agent` and `command`", fix)
-    if arm.command and not arm.version_command:
-        raise PitbirdError(place, "`command` needs a `version_command`", "Add one that prints the program's version.")
     if field := next((field for field in SET_BY_PITBIRD if field in arm.extra_body), None):
         fix = "Remove it; the arm has `model` and `max_tokens`."
         raise PitbirdError(place, f"`extra_body` sets {field!r}, which the budget depends on", fix)

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from pitbird.tasks_lib.cases.installed_copies import installed_answers
 from pitbird.tasks_lib.cases.prompts import MAX_PROMPT_BYTES
 from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.grading.functions import CheckFunctions
 from pitbird.tasks_lib.grading.replies import grade
-from pitbird.tasks_lib.model import AgentArm, Arm, Case, CodeCase, CommitCase, PitbirdError
+from pitbird.tasks_lib.model import AgentArm, Arm, Case, CodeCase, CommitCase, PitbirdError, PromptCase
 from pitbird.tasks_lib.system.sandbox.run import working_kind
 from pitbird.tasks_lib.system.secrets import find_secret
 from pitbird.tasks_lib.system.workspace import FILE_MODES, workspace
@@ -17,13 +18,14 @@ from pitbird.tasks_lib.system.workspace import FILE_MODES, workspace
 def preflight(cases: list[Case], arms: Sequence[Arm], config: Config) -> tuple[list[Case], list[str]]:
     """Prove that the cases can be asked and graded here. Returns them with secret files withheld, and notes."""
     agents = [arm for arm in arms if isinstance(arm, AgentArm)]
-    if agents and (odd := next((case for case in cases if case.tools), None)):
-        raise PitbirdError(f"case {odd.id}", "an agent cannot be given `tools`", "Run it on API arms only.")
+    if agents and (odd := next((case for case in cases if case.tools or case.response_format), None)):
+        field = "tools" if odd.tools else "response_format"
+        raise PitbirdError(f"case {odd.id}", f"an agent cannot be given `{field}`", "Run it on API arms only.")
     for case in cases if len(agents) < len(arms) else ():
         if isinstance(case, CodeCase) and len(case.messages[0]["content"]) > 2 * MAX_PROMPT_BYTES:
             fix = "Trim the fixture, or run it on agents only."
             raise PitbirdError(f"case {case.id}", "its files are too large for a prompt", fix)
-    prove_gradable(cases, config)
+    prove_gradable(cases, arms, config)
     mined = [case for case in cases if agents and isinstance(case, CommitCase)]
     can_hide = not mined or working_kind(config.sandbox.kind) != "landlock"
     if not can_hide and (copies := next(filter(None, map(installed_answers, mined)), None)):
@@ -35,8 +37,10 @@ def preflight(cases: list[Case], arms: Sequence[Arm], config: Config) -> tuple[l
     return [guarded.get(case.id, case) for case in cases], notes
 
 
-def prove_gradable(cases: Iterable[Case], config: Config) -> None:
-    """Check that a sandbox works, and that one case's reference passes in it."""
+def prove_gradable(cases: Sequence[Case], arms: Iterable[Arm], config: Config) -> None:
+    """Check that each `python` check loads, that a sandbox works, and that one case's reference passes in it."""
+    for function in {case.python for case in cases if isinstance(case, PromptCase) and case.python}:
+        CheckFunctions(config.root, config.sandbox, arms).prove(function)
     tested = [case for case in cases if isinstance(case, CodeCase) and case.runs_code]
     if tested:
         working_kind(config.sandbox.kind)

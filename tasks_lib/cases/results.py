@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dateutil import parser
 
-from pitbird.tasks_lib.cases.rows import Cells, field_name
+from pitbird.tasks_lib.cases.readers.rows import Cells, field_name
 from pitbird.tasks_lib.model import Outcome, PitbirdError
 from pitbird.tasks_lib.model.history import ImportedLine
 

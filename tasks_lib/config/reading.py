@@ -104,6 +104,8 @@ def _inherit(name: str, arms: dict[str, Json], below: tuple[str, ...]) -> Json:
     left_behind = ("price", *FOR_ONE_HOST) if moved else ("price",)
     if moved and isinstance(body := parent.get("extra_body"), dict):
         parent = parent | {"extra_body": {key: value for key, value in body.items() if not KEY_FIELD.search(key)}}
+    if isinstance(own.get("case"), dict) and isinstance(parent.get("case"), dict):
+        own = own | {"case": parent["case"] | own["case"]}
     return {key: value for key, value in parent.items() if key not in left_behind} | own
 
 
@@ -112,5 +114,9 @@ def _check_names(config: Config) -> None:
     arms += [name for rollout in config.rollouts.values() for name in (rollout.primary, rollout.candidate)]
     for name in [*arms, *(watch.arm for watch in config.watch.values())]:
         pick(config.arms, name, "arm")
+    for name, rollout in config.rollouts.items():
+        if worded := next((arm for arm in (rollout.primary, rollout.candidate) if config.arms[arm].case), None):
+            problem = f"the `case` table of {worded} cannot apply to live requests"
+            raise PitbirdError(f"{CONFIG} [rollouts.{name}]", problem, "Name an arm that has none.")
     for watch in config.watch.values():
         pick(config.suites, watch.suite, "suite")

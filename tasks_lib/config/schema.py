@@ -33,6 +33,7 @@ class ArmSettings(Settings, frozen=True):
     effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     headers: dict[str, str] = {}
     header_env: dict[str, EnvName] = {}
+    case: Json = {}
     # API arms
     temperature: Annotated[float, Meta(ge=0, le=2)] | Literal["default"] = 0
     max_tokens: Count | None = None
@@ -92,6 +93,7 @@ class NotifySettings(Settings, frozen=True):
 class SuiteSettings(Settings, frozen=True):
     cases: str
     mine: MineSettings | None = None
+    case: Json = {}
     arms: tuple[str, ...] = ()
     baseline: str | None = None
     rule: Literal["compare", "drift"] = "compare"

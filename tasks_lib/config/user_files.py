@@ -9,11 +9,17 @@ from pitbird.tasks_lib.model import PitbirdError
 MAX_FILE_BYTES = 1 << 30
 
 
+def check_size(path: Path, limit: int = MAX_FILE_BYTES) -> int:
+    size = path.stat().st_size if path.exists() else 0
+    if size > limit:
+        raise PitbirdError(path, f"the file is over the limit of {limit >> 20} MB", "Split or trim it.")
+    return size
+
+
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     """Read UTF-8, or what a byte-order mark names. Legacy code pages cannot be told apart, so they are refused."""
     try:
-        if path.stat().st_size > limit:
-            raise PitbirdError(path, f"the file is over the limit of {limit >> 20} MB", "Split or trim it.")
+        check_size(path, limit)
         text: str = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1

@@ -1,8 +1,8 @@
 """Users' regular expressions and JSON schemas, run so that none can hang a run or reach the network."""
 
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from typing import Any
 
@@ -27,6 +27,7 @@ def _unrolled_size(pattern: str) -> int:
     return sum(sizes)
 
 
+@lru_cache(maxsize=1024)
 def pattern_problem(pattern: str) -> str | None:
     import regex
 
@@ -40,20 +41,33 @@ def pattern_problem(pattern: str) -> str | None:
 
 
 def found(pattern: str, text: str) -> bool:
-    """Whether it matches. Raises TimeoutError, and sooner for a pattern that keeps timing out."""
+    return _timed(pattern, lambda compiled, seconds: compiled.search(text, timeout=seconds)) is not None
+
+
+def last_match(pattern: str, text: str) -> str | None:
+    """The first group that took part in it, or all of it if the pattern has none."""
+    last = _timed(pattern, lambda compiled, seconds: deque(compiled.finditer(text, timeout=seconds), maxlen=1))
+    return next((group for group in last[0].groups() or last[0][:1] if group is not None), "") if last else None
+
+
+@lru_cache(maxsize=1024)
+def _compiled(pattern: str) -> Any:
     import regex
 
+    return regex.compile(pattern)
+
+
+def _timed(pattern: str, search: Callable[[Any, float], Any]) -> Any:
+    """Raises TimeoutError, and sooner for a pattern that keeps timing out."""
     try:
-        return bool(regex.search(pattern, text, timeout=MATCH_SECONDS / (1 + _timeouts[pattern])))
+        return search(_compiled(pattern), MATCH_SECONDS / (1 + _timeouts[pattern]))
     except TimeoutError:
         _timeouts[pattern] = min(_timeouts[pattern] * 2 + 1, 200)
         raise
 
 
 def matches_all(pattern: str, text: str) -> bool:
-    import regex
-
-    return bool(regex.fullmatch(pattern, text, timeout=MATCH_SECONDS))
+    return _timed(pattern, lambda compiled, seconds: compiled.fullmatch(text, timeout=seconds)) is not None
 
 
 @cache
@@ -75,7 +89,7 @@ def _guarded(dialect: Any) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _validator(encoded: bytes) -> Any:
+def _validator(encoded: bytes, formats: bool = False) -> Any:
     """A validator, or the reason why there can be none."""
     import jsonschema
     import referencing
@@ -94,7 +108,8 @@ def _validator(encoded: bytes) -> Any:
         return f"not a valid JSON schema ({error.message[:200]})"
     except (referencing.exceptions.Unresolvable, RecursionError, TypeError, AttributeError):
         return "a $ref or $schema points to nothing inside the schema"
-    return _guarded(dialect)(schema, registry=referencing.Registry())
+    checker = jsonschema.FormatChecker() if formats else None
+    return _guarded(dialect)(schema, registry=referencing.Registry(), format_checker=checker)
 
 
 def _strings(value: object) -> Iterator[tuple[object, str]]:
@@ -112,9 +127,9 @@ def schema_problem(schema: Json) -> str | None:
     return validator if isinstance(validator, str) else None
 
 
-def violation(schema: Json, value: object) -> str | None:
+def violation(schema: Json, value: object, formats: bool = False) -> str | None:
     """How the value breaks the schema. A schema that is itself broken rules nothing out."""
-    validator = _validator(msgspec.json.encode(schema))
+    validator = _validator(msgspec.json.encode(schema), formats)
     try:
         error = None if isinstance(validator, str) else next(validator.iter_errors(value), None)
     except RecursionError:

@@ -9,7 +9,7 @@ from pitbird.tasks_lib.arms.kinds import recorded_arm
 from pitbird.tasks_lib.config.reading import pick
 from pitbird.tasks_lib.jobs.job import Work
 from pitbird.tasks_lib.jobs.stored_baseline import baseline_keys, behaviour, offers_of
-from pitbird.tasks_lib.model import Arm, Case, PitbirdError, Plan, PromptCase, Request
+from pitbird.tasks_lib.model import Arm, Case, PitbirdError, Plan, PromptCase, Request, digest
 from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.runs.ledger import Offered
 from pitbird.tasks_lib.system.figures import counted
@@ -44,8 +44,12 @@ def with_named_baseline(work: Work, request: Request, home: Path) -> Work:
 
 def _is_reworded(case: Case, old: Case | None) -> bool:
     """Whether it asks for the same answer in other words, which is the change that is being tested."""
-    same_checks = isinstance(case, PromptCase) and isinstance(old, PromptCase) and case.checks == old.checks
+    same_checks = isinstance(case, PromptCase) and isinstance(old, PromptCase) and _checks(case) == _checks(old)
     return old is not None and same_checks and case.input_hash != old.input_hash
+
+
+def _checks(case: PromptCase) -> str:
+    return digest(case.checks, case.python)
 
 
 def named_replies(plan: Plan, cases: Sequence[Case], home: Path) -> list[Offered]:

@@ -2,20 +2,22 @@
 
 import dataclasses
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pitbird.tasks_lib.arms.agents.repository_work import for_a_repository
 from pitbird.tasks_lib.cases.suite import read_suite
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.suites import Suite
+from pitbird.tasks_lib.grading.replies import differs_in_format_alone
 from pitbird.tasks_lib.jobs.against import named_replies, with_named_baseline
 from pitbird.tasks_lib.jobs.compare_stages import CompareStages, context_of
-from pitbird.tasks_lib.jobs.job import Job, Tables, Work
+from pitbird.tasks_lib.jobs.job import Job, Tables, Work, tables_for
 from pitbird.tasks_lib.jobs.stored_baseline import recent_replies
 from pitbird.tasks_lib.model import AgentArm, AnyArm, Arm, Case, CommitCase, Json, Key, PitbirdError, Request, Verdict
 from pitbird.tasks_lib.model.history import PastArm
 from pitbird.tasks_lib.rules.compare import compare
+from pitbird.tasks_lib.rules.marks import PAIR_MARKS, Pair, review_sample, with_marks
 from pitbird.tasks_lib.rules.routes import Route, routing_table
 from pitbird.tasks_lib.runs.engine import Runner
 from pitbird.tasks_lib.runs.folder import Run
@@ -52,7 +54,7 @@ class CompareJob(Job):
         if plan.request.against:
             raise PitbirdError("--extend", f"run {plan.request.against} lacks the new cases", "Start a new run.")
         path = config.path(suite.cases if suite else plan.source or "")
-        today = read_suite(path, config)
+        today = read_suite(path, config, tables_for(plan.request, plan.arms, config))
         if not (gained := [case for case in today if case.id not in run.cases]):
             raise PitbirdError(path, f"it has gained no case since run {run.id}", "Add cases, or leave out --extend.")
         gained, notes = preflight(gained, plan.arms, config)
@@ -65,15 +67,26 @@ class CompareJob(Job):
         return iter(CompareStages(runner))
 
     def judge(self, run: Run, tables: Tables) -> list[Verdict]:
-        plan, untested = self.plan, tables.has_untested_cases()
+        plan, untested, cases = self.plan, tables.has_untested_cases(), list(run.cases.values())
         baseline, context = tables.trials(plan.baseline) if plan.baseline else None, context_of(plan, run.cases)
         verdicts = []
         for name in plan.candidates:
-            marks = [review.mark for review in run.reviews if review.arm == name]
-            to_review = len(self.review_sample(tables, name)) if untested else 0
-            reviewed = dataclasses.replace(context, marks=marks, to_review=to_review)
-            verdicts.append(compare(tables.trials(name), baseline, reviewed))
+            marks = {review.case_id: review.mark for review in run.reviews if review.arm == name}
+            known = dataclasses.replace(
+                context,
+                marks=[mark for mark in marks.values() if mark not in PAIR_MARKS],
+                to_review=len(self.review_sample(tables, name)) if untested else 0,
+                format_alone=_failing_by_format(run, tables.wrong_answers(name, plan.baseline or name)),
+            )
+            verdict = compare(tables.trials(name), baseline, known)
+            verdicts.append(with_marks(verdict, cases, self.review_pairs(run, tables, name), marks, plan))
         return verdicts
+
+    def review_pairs(self, run: Run, tables: Tables, arm: str) -> list[Pair]:
+        if not (self.plan.baseline and (sample := review_sample(list(run.cases.values()), self.plan.compare))):
+            return []
+        ours, theirs = (tables.first_replies(name, [case.id for case in sample]) for name in (arm, self.plan.baseline))
+        return [Pair(case, *zip(ours[case.id], theirs[case.id], strict=True)) for case in sample]  # type: ignore[arg-type]
 
     def review_sample(self, tables: Tables, arm: str) -> list[Json]:
         """Diffs that passed, one for each case, and first those that no test vouches for."""
@@ -84,3 +97,7 @@ class CompareJob(Job):
     def routes(self, tables: Tables) -> list[Route]:
         baseline = self.plan.baseline or self.plan.arms[0].name
         return routing_table(tables.case_results(), baseline, tables.promoted(), mined=tables.has_diffs())
+
+
+def _failing_by_format(run: Run, answers: Mapping[str, Sequence[str]]) -> set[str]:
+    return {case for case, texts in answers.items() if all(differs_in_format_alone(run.cases[case], t) for t in texts)}

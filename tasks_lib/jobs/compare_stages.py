@@ -9,6 +9,7 @@ from pitbird.tasks_lib.model import Case, Grade, Key, Plan, Reason
 from pitbird.tasks_lib.rules import early_stop
 from pitbird.tasks_lib.rules.comparison import CompareContext
 from pitbird.tasks_lib.rules.looks import PASSED_OVER, Design, in_parts
+from pitbird.tasks_lib.rules.marks import is_review_due, review_sample
 from pitbird.tasks_lib.rules.pairing import Row, Slot, Trials
 from pitbird.tasks_lib.runs.engine import Runner
 from pitbird.tasks_lib.runs.ledger import Graded
@@ -30,6 +31,7 @@ class CompareStages:
         self.runner, self.plan, self.tallies = runner, runner.plan, runner.ledger.trials
         self.baseline, self.undecided = runner.plan.baseline or "", runner.plan.candidates
         self.staged: set[Key] = set()
+        self.for_review: set[Key] = set()  # a promotion waits for their marks
 
     @cached_property
     def context(self) -> CompareContext:
@@ -98,11 +100,15 @@ class CompareStages:
         return Trials(name, rows[name]), Trials(self.baseline, rows[self.baseline])
 
     def _end_if_decided(self, name: str) -> None:
-        if not early_stop.is_decided_early(*self._pair(name), self.context):
+        if not (result := early_stop.early_result(*self._pair(name), self.context)):
             return
+        cases = list(self.runner.cases.values())
+        if result == "promote" and is_review_due(cases, self.plan.compare):
+            sample = review_sample(cases, self.plan.compare)
+            self.for_review.update(Key(arm, case.id, 1) for case in sample for arm in (name, self.baseline))
         self.undecided.remove(name)
         ended = {name} if self.undecided else {name, self.baseline}
-        for key in (key for key in self._in_order() if key.arm in ended):
+        for key in (key for key in self._in_order() if key.arm in ended and key not in self.for_review):
             tally = self.tallies[key]
             if not tally.begun and tally.reason not in (*PASSED_OVER, UNNEEDED.reason):
                 self.runner.journal.write(Graded(key, UNNEEDED))

@@ -5,10 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
-from pitbird.tasks_lib.cases.suite import read_suite
+from pitbird.tasks_lib.arms.agents.own_project import in_its_project
+from pitbird.tasks_lib.cases.mapping import CaseTables
+from pitbird.tasks_lib.cases.suite import SuiteReader, read_suite
+from pitbird.tasks_lib.config.case_table import table_of, with_files_read
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.suites import Suite
 from pitbird.tasks_lib.model import (
+    AgentArm,
     AnyArm,
     Arm,
     Case,
@@ -18,6 +22,7 @@ from pitbird.tasks_lib.model import (
     PitbirdError,
     Plan,
     PromptCase,
+    RecordedArm,
     Request,
     Result,
     Verdict,
@@ -25,7 +30,8 @@ from pitbird.tasks_lib.model import (
 from pitbird.tasks_lib.model.evidence import FaultResult
 from pitbird.tasks_lib.model.history import PastArm, RunTally
 from pitbird.tasks_lib.rules.gate import GateArms, RequestResult
-from pitbird.tasks_lib.rules.pairing import Trials
+from pitbird.tasks_lib.rules.marks import Pair
+from pitbird.tasks_lib.rules.pairing import Row, Trials
 from pitbird.tasks_lib.rules.routes import CaseResult, Route
 from pitbird.tasks_lib.runs.engine import Runner, TrialRules
 from pitbird.tasks_lib.runs.folder import Run
@@ -51,6 +57,8 @@ class Tables(Protocol):
     """What a job may ask of a run's checked tables. The warehouse answers."""
 
     def trials(self, arm: str) -> Trials: ...
+    def first_replies(self, arm: str, cases: Sequence[str]) -> Mapping[str, tuple[Row, str | None]]: ...
+    def wrong_answers(self, arm: str, baseline: str) -> Mapping[str, Sequence[str]]: ...
     def has_untested_cases(self) -> bool: ...
     def has_diffs(self) -> bool: ...
     def passing_diffs(self, arm: str) -> list[Json]: ...
@@ -59,6 +67,13 @@ class Tables(Protocol):
     def tallies(self, rules: Sequence[str]) -> list[RunTally]: ...
     def requests(self, arms: GateArms) -> tuple[Mapping[RequestResult, int], str]: ...
     def faults(self, arms: GateArms) -> tuple[FaultResult, ...]: ...
+
+
+def tables_for(request: Request, arms: Iterable[Arm], config: Config) -> CaseTables:
+    """Today's `case` table of the suite, with the request's `--case`; and the arms' own."""
+    written = suite.case if (suite := config.suites.get(request.suite)) else {}
+    own = {arm.name: arm.case for arm in arms if not isinstance(arm, RecordedArm)}
+    return CaseTables(with_files_read(written | table_of(request.case), config.root), own)
 
 
 class Job(TrialRules, ABC):
@@ -88,9 +103,13 @@ class Job(TrialRules, ABC):
         """Read the cases, and refuse whatever could not run. The first of `arms` is the baseline, if there is one."""
         from pitbird.tasks_lib.cases.preflight import preflight
 
-        cases, notes = preflight(read_suite(suite.path, config), arms, config)
+        reader = SuiteReader(suite.path, config, tables_for(request, arms, config))
+        cases, notes = preflight(reader.cases, arms, config)
+        if not any(isinstance(case, CodeCase) for case in cases):
+            answers = [suite.path, *(config.path(other.cases) for other in config.suites.values())]
+            arms = [in_its_project(arm, config.root, answers) if isinstance(arm, AgentArm) else arm for arm in arms]
         repeats = request.repeats or suite.settings.repeats or config.run.repeats or cls.usual_repeats(arms, cases)
-        return Work(arms, arms[0].name if cls.paired and arms[1:] else None, cases, repeats, notes)
+        return Work(arms, arms[0].name if cls.paired and arms[1:] else None, cases, repeats, reader.notes + notes)
 
     @classmethod
     def usual_repeats(cls, arms: Sequence[Arm], cases: Sequence[Case]) -> int:
@@ -106,8 +125,14 @@ class Job(TrialRules, ABC):
 
     def cases_to_regrade(self, cases: Iterable[Case], config: Config) -> list[Case]:
         """Today's form of each case that still asks the same thing."""
-        today = {case.id: case for case in read_suite(config.path(self.plan.source or ""), config)}
-        return [today[case.id] for case in cases if case.id in today and case.input_hash == today[case.id].input_hash]
+        plan = self.plan
+        read = read_suite(config.path(plan.source or ""), config, tables_for(plan.request, plan.arms, config))
+        today = {case.id: case for case in read}
+
+        def asked(case: Case) -> list[str]:
+            return [case.asked_by(arm).input_hash for arm in plan.arms]
+
+        return [today[case.id] for case in cases if case.id in today and asked(case) == asked(today[case.id])]
 
     def gained_cases(self, run: Run, config: Config) -> tuple[list[Case], list[str]]:
         """The cases to extend the run by, and notes."""
@@ -136,6 +161,9 @@ class Job(TrialRules, ABC):
     def review_sample(self, tables: Tables, arm: str) -> list[Json]:
         return []
 
+    def review_pairs(self, run: Run, tables: Tables, arm: str) -> list[Pair]:
+        return []
+
     def routes(self, tables: Tables) -> list[Route]:
         return []
 
@@ -145,4 +173,4 @@ class Job(TrialRules, ABC):
 
     def checks_to_keep(self, run: Run, case: Case) -> Json:
         """The checks for a regression case that is made from this one."""
-        return dict(case.checks or {}) if isinstance(case, PromptCase) else {}
+        return case.written_checks if isinstance(case, PromptCase) else {}

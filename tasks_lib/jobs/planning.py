@@ -10,6 +10,7 @@ from typing import NamedTuple
 from pitbird.tasks_lib.arms.keys import withheld_note
 from pitbird.tasks_lib.arms.selection import choose_arms
 from pitbird.tasks_lib.arms.validation import check_url
+from pitbird.tasks_lib.config.case_table import rooted
 from pitbird.tasks_lib.config.project import make_home
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.schema import SuiteSettings
@@ -71,6 +72,7 @@ def has_baseline(request: Request, config: Config) -> bool:
 def make_plan(run_id: str, request: Request, config: Config, history: History) -> Planned:
     suite = checked_suite(request, config)
     job = job_for_request(request, suite.settings)
+    request = dataclasses.replace(request, case=rooted(request.case, config.root))
     if request.against and job.paired:
         source = find_run(config.home, request.against, lambda run: run.stored and not run.plan.request.against)
         request = dataclasses.replace(request, against=source.id)

@@ -1,11 +1,14 @@
 """Planning a regrade: a run of its own, with an old one's replies and today's checks."""
 
+import dataclasses
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import islice
 
 from msgspec.structs import replace
 
 from pitbird.tasks_lib.cases.preflight import prove_gradable
+from pitbird.tasks_lib.config.case_table import rooted
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.jobs import job_of
 from pitbird.tasks_lib.model import PitbirdError
@@ -14,9 +17,11 @@ from pitbird.tasks_lib.runs.ledger import Graded
 from pitbird.tasks_lib.runs.lookup import new_run_id
 
 
-def regraded(old: Run, config: Config) -> Run:
+def regraded(old: Run, config: Config, case: Sequence[str] = ()) -> Run:
     """Write the new run's folder. A case that now asks something else is left out."""
-    plan, job, suite = old.plan, job_of(old.plan), config.suites.get(old.plan.suite)
+    request = dataclasses.replace(old.plan.request, case=old.plan.request.case + rooted(case, config.root))
+    plan = replace(old.plan, request=request)
+    job, suite = job_of(plan), config.suites.get(plan.suite)
     cases = job.cases_to_regrade(old.cases.values(), config)
     if not cases:
         fix = "Start a new run."
@@ -39,7 +44,7 @@ def regraded(old: Run, config: Config) -> Run:
         gate=config.gate,
         sandbox=config.sandbox,
     )
-    prove_gradable(cases, config)
+    prove_gradable(cases, plan.arms, config)
     run = Run(config.home, fresh.run_id)
     with old.locked(), old.journal() as source:
         old.require_whole_journal(source)

@@ -53,7 +53,7 @@ def reopen(run: Run, config: Config, usd: float | None = None, tokens: int | Non
         if any(isinstance(case, CodeCase) for case in cases.values()):
             moved = _relocated_cases(run, cases.values(), config)
             if sum(tally.finished for tally in trials.values()) < plan.trial_count:
-                prove_gradable(moved, config)
+                prove_gradable(moved, plan.arms, config)
         run.save_plan(replace(plan, arms=tuple(_relocated_arm(arm, config) for arm in plan.arms)))
 
 
@@ -98,6 +98,8 @@ def _relocated_cases(run: Run, cases: Collection[Case], config: Config) -> list[
 
 
 def _relocated_arm(arm: AnyArm, config: Config) -> AnyArm:
+    if isinstance(arm, AgentArm) and arm.project:
+        arm = replace(arm, project=str(config.root))
     if isinstance(arm, AgentArm) and arm.config_tree:
         return replace(arm, config_objects=str(own_store(config).folder / "objects"))
     return arm

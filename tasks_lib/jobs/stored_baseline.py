@@ -19,7 +19,7 @@ MOST_SOURCES = 5
 NEARLY_ALL = 0.9
 NO_BEARING = (  # on what an arm answers
     *("name", "api_key_env", "price", "list_priced", "concurrency", "requests_per_minute", "retries", "overridden"),
-    *("config_objects", "unset_limits"),
+    *("config_objects", "unset_limits", "project", "withheld"),
 )
 
 
@@ -32,12 +32,13 @@ def behaviour(arm: Arm) -> Json:
 def recent_replies(plan: Plan, cases: Sequence[Case], past: Sequence[PastArm], home: Path) -> list[Offered]:
     """The baseline's graded trials of the last days, in the plan's order, if a candidate is new to the suite."""
     baseline, *candidates = plan.arms
-    if plan.request.fresh or all(any(_is(arm, other) for other in past) for arm in candidates):
+    has_no_version = isinstance(baseline, AgentArm) and baseline.command and not baseline.version_command
+    if plan.request.fresh or has_no_version or all(any(_is(arm, other) for other in past) for arm in candidates):
         return []
     found: dict[Key, Offered] = {}
     for source, arm in _sources(plan, past, home):
         with suppress(PitbirdError):
-            alike = [case for case in cases if _is_unchanged(case, source.cases.get(case.id))]
+            alike = [case for case in cases if _is_unchanged(case, source.cases.get(case.id), arm)]
             missing = (key for key in baseline_keys(plan, alike) if key not in found)
             bought = (offer for offer in offers_of(source, arm.name, missing) if offer.source == source.id)
             found |= {offer.key: _at_todays_price(offer, arm, baseline) for offer in bought}
@@ -58,8 +59,10 @@ def _is(arm: Arm, past: PastArm) -> bool:
     return ours == (past.model, past.settings_hash, past.cli_version, past.config_hash)
 
 
-def _is_unchanged(case: Case, old: Case | None) -> bool:
-    return case == old or (old is not None and (case.messages, case.version) == (old.messages, old.version))
+def _is_unchanged(case: Case, old: Case | None, arm: Arm) -> bool:
+    if old is None or case == old:
+        return old is not None
+    return (case.asked_by(arm).messages, case.version) == (old.asked_by(arm).messages, old.version)
 
 
 def _sources(plan: Plan, past: Sequence[PastArm], home: Path) -> list[tuple[Run, Arm]]:

@@ -2,6 +2,7 @@
 
 from typing import ClassVar, Literal, Self
 
+from msgspec import field
 from msgspec.structs import replace
 
 from pitbird.tasks_lib.model.money import Price
@@ -28,6 +29,7 @@ class Arm(Record, frozen=True, kw_only=True, omit_defaults=False, tag_field="kin
     list_priced: bool = False  # `price` is not the user's own, so each call is looked up in the price list
     overridden: bool = False  # this run's options make it ask differently than the arm of that name in the config
     second_opinion: bool = False  # the primary of a gate, called again
+    case: dict[str, str] = field(default_factory=dict)  # its own templates for `system` and `prompt`
 
     @property
     def priced(self) -> bool:
@@ -100,6 +102,8 @@ class AgentArm(Arm, frozen=True, kw_only=True, tag="agent"):
     config_bytes: int | None = None
     unset_limits: tuple[str, ...] = ()  # those that the user left to pitbird
     in_repository: bool = False  # it works on mined cases
+    project: str | None = None  # the folder that a `command` may read on text cases
+    withheld: tuple[str, ...] = ()  # the paths in it that have the answers
 
     @property
     def priced(self) -> bool:

@@ -2,6 +2,9 @@
 
 from typing import Any, ClassVar
 
+from msgspec.structs import replace
+
+from pitbird.tasks_lib.model.arm import Arm
 from pitbird.tasks_lib.model.record import Json, Record, digest
 from pitbird.tasks_lib.model.trial import Grade, Reply
 
@@ -21,6 +24,17 @@ class Expectations(Record, frozen=True, forbid_unknown_fields=True):
     must_pass: tuple[str, ...]  # these fail before the change
     broken: tuple[str, ...] = ()  # these fail, or are flaky, with the reference too
     suite: tuple[str, ...] = ()  # the test files to run; none for all
+
+
+class CheckFunction(Record, frozen=True):
+    """A user's function, in a file whose path starts from the project's folder."""
+
+    file: str
+    name: str
+    source_hash: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.name}"
 
 
 class Case(Record, frozen=True, tag_field="kind"):
@@ -56,6 +70,14 @@ class Case(Record, frozen=True, tag_field="kind"):
         return None
 
     @property
+    def response_format(self) -> Json | None:
+        return None
+
+    def asked_by(self, arm: Arm) -> "Case":
+        """The case with the messages that this arm sends."""
+        return self
+
+    @property
     def prompt(self) -> str:
         if len(self.messages) == 1:
             return _text_of(self.messages[0].get("content"))
@@ -87,13 +109,32 @@ class PromptCase(Case, frozen=True, tag="prompt"):
     """A row of a case file. `checks` holds the fields of its checks, each of which is a type in grading/checks."""
 
     checks: Json | None = None
+    grader: str | None = None  # the revisions of those checks
+    python: CheckFunction | None = None
+    row: Json | None = None  # its columns, for that function
+    variants: dict[str, tuple[Json, ...]] | None = None  # the messages under each arm's `case` table, by its hash
 
     @property
     def checked(self) -> bool:
-        return bool(self.checks)
+        return bool(self.checks or self.python)
+
+    @property
+    def response_format(self) -> Json | None:
+        return self.checks.get("response_format") if self.checks else None
+
+    @property
+    def written_checks(self) -> Json:
+        """Its checks, as a case file has them."""
+        return (self.checks or {}) | ({"python": str(self.python)} if self.python else {})
+
+    def asked_by(self, arm: Arm) -> "PromptCase":
+        return replace(self, messages=self.variants[digest(arm.case)]) if arm.case and self.variants else self
+
+    def _shown(self) -> object:
+        return (self.messages, self.response_format) if self.response_format else self.messages
 
     def _graded_by(self) -> tuple[object, object]:
-        return self.checks, None
+        return self.checks, self.python and (self.python.name, self.python.source_hash, self.row)
 
 
 class RequestCase(Case, frozen=True, kw_only=True, tag="request"):

@@ -14,6 +14,18 @@ class Evidence(Record, frozen=True):
         return None
 
 
+class ReviewEvidence(Record, frozen=True):
+    """The marks of a candidate's replies to cases with no check. Replies that are identical count as the same."""
+
+    result: str
+    better: int
+    worse: int
+    same: int
+    unmarked: int
+    low: float | None = None
+    high: float | None = None
+
+
 class CompareEvidence(Evidence, frozen=True):
     cases: int
     planned: int | None = None
@@ -39,6 +51,9 @@ class CompareEvidence(Evidence, frozen=True):
     baseline_p50_seconds: float | None = None
     cases_needed: int | None = None
     usd_needed: float | None = None
+    format_losses: int | None = None  # the losses that differ from `expected` in format alone
+    unchecked: int | None = None  # cases
+    review: ReviewEvidence | None = None
 
     def alarm(self, worst_result: str) -> str | None:
         return "No replies" if self.no_replies and worst_result == "hold" else None

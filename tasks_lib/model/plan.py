@@ -14,7 +14,7 @@ from pitbird.tasks_lib.model.money import Caps, Expected
 from pitbird.tasks_lib.model.record import Record
 from pitbird.tasks_lib.model.trial import Key, Trial
 
-FORMAT = 4
+FORMAT = 5
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class Request:
     key_env: str | None = None
     fresh: bool = False
     against: str | None = None
+    case: tuple[str, ...] = ()  # each is FIELD=TEMPLATE
 
 
 class Plan(Record, frozen=True, omit_defaults=False):

@@ -34,6 +34,8 @@ class CompareSettings(Settings, frozen=True):
     tag_p: Share = 0.05
     review_sample: Count = 10
     review_flags: Count = 2
+    review_pairs: Count = 100
+    max_unchecked: Share = 0.2
     single_max_failures: Share = 0.15
     single_pattern_cases: Count = 2
     stop_evidence: Annotated[float, Meta(gt=1)] = 20
@@ -73,6 +75,7 @@ class FaultSettings(Settings, frozen=True):
 class SandboxSettings(Settings, frozen=True):
     kind: Literal["auto", "bubblewrap", "landlock", "none"] = "auto"
     timeout: Seconds = 120
+    check_timeout: Seconds = 10
     memory_mb: Count = 2048
     output_mb: Count = 16
     read: tuple[str, ...] = ()

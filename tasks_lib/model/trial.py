@@ -64,6 +64,7 @@ class Reply(Record, frozen=True):
     turns: int | None = None
     cli_version: str | None = None
     damage: str | None = None  # in a shadow run: what is wrong with a reply that the client acted on anyway
+    is_refusal: bool = False  # the text is the model's own refusal, and not a filter's message or what it cut short
 
 
 class Failure(Record, frozen=True):
@@ -121,6 +122,7 @@ class Grade(Record, frozen=True):
     patch: Literal["as_written", "repaired", "invalid"] | None = None
     diff: str | None = None
     strayed: tuple[str, ...] = ()  # the files that it edits, and the reference does not
+    right_fields: tuple[str, ...] = ()
 
 
 class Trial(Record, frozen=True):
@@ -157,3 +159,4 @@ class Trial(Record, frozen=True):
     reused_from: str | None = None
     reused_cost_usd: float | None = None
     strayed: tuple[str, ...] | None = None
+    fields: dict[str, bool] | None = None

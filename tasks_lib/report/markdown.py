@@ -42,6 +42,7 @@ def run_markdown(report: RunReport) -> str:
         if not section.is_baseline
     ]:
         parts += ["### Failures", table([["Arm", "Case", "Reason", "Detail"], *rows[:SHOWN_FAILURES]])]
+    parts += ["### Fields", table(report.fields)] if report.fields else []
     parts += ["### Scores", table(report.scores), *map(escaped, report.notes)]
     return "\n\n".join([*parts, f"Run `{report.run_id}`\n"])
 

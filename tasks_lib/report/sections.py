@@ -6,7 +6,15 @@ from typing import NamedTuple
 from pitbird.tasks_lib.jobs.job import Job
 from pitbird.tasks_lib.model import FAILED, UNAFFORDABLE, UNGRADED, Json, Reason, Result, Verdict, read_verdict
 from pitbird.tasks_lib.model.evidence import CompareEvidence, GateEvidence
-from pitbird.tasks_lib.report.text import Table, criteria_table, fault_table, gist, score_notes, score_table
+from pitbird.tasks_lib.report.text import (
+    Table,
+    criteria_table,
+    fault_table,
+    field_table,
+    gist,
+    score_notes,
+    score_table,
+)
 from pitbird.tasks_lib.system.text import brief
 
 STYLES = {
@@ -65,6 +73,7 @@ class RunReport(NamedTuple):
     verdicts: list[VerdictSection]
     failures: list[FailureSection]
     scores: Table
+    fields: Table
     notes: list[str]
     next_step: str | None
 
@@ -95,7 +104,8 @@ def run_report(summary: Json, job: Job) -> RunReport:
     verdicts = [verdict_section(read_verdict(verdict), baseline) for verdict in summary["verdicts"]]
     failures = [section for arm in arms if (section := _failure_section(summary, arm))]
     scores, notes = score_table(summary["scores"]), score_notes(summary)
-    return RunReport(summary["run_id"], summary["suite"], verdicts, failures, scores, notes, _next_step(summary, job))
+    sections = verdicts, failures, scores, field_table(summary), notes
+    return RunReport(summary["run_id"], summary["suite"], *sections, _next_step(summary, job))
 
 
 def _failure_section(summary: Json, arm: str) -> FailureSection | None:

@@ -40,6 +40,8 @@ def print_run(console: Console, report: RunReport) -> None:
         print_verdict(console, verdict)
     for failures in report.failures:
         _print_failures(console, failures)
+    if report.fields:
+        console.print(table(report.fields), "")
     console.print(table(report.scores))
     for note in report.notes:
         line(console, note, "dim")
@@ -79,9 +81,10 @@ def print_rollout(console: Console, status: RolloutStatus) -> None:
         line(console, f"{stage.at:%Y-%m-%d %H:%M}  {stage.stage}: {stage.why}", "dim")
 
 
-def side_by_side(ours: str, reference: str | None, titles: tuple[str, str]) -> Table:
+def side_by_side(*sides: tuple[str, Text | str]) -> Table:
+    """Each side is a title and a text."""
     made = Table(box=box.MINIMAL, expand=True, show_edge=False)
-    for title in titles:
+    for title, _ in sides:
         made.add_column(Text(plain(title)), ratio=1, overflow="fold")
-    made.add_row(coloured_diff(ours), coloured_diff(reference or ""))
+    made.add_row(*(Text(plain(text)) if isinstance(text, str) else text for _, text in sides))
     return made

@@ -9,6 +9,7 @@ from pitbird.tasks_lib.rules.routes import Route, Standing
 from pitbird.tasks_lib.system.figures import counted, dollars, duration, percent
 
 Table = list[list[str]]  # a header, then the rows
+SHOWN_FIELDS = 40
 
 
 def gist(detail: str | None) -> str:
@@ -37,6 +38,21 @@ def score_table(scores: list[Json]) -> Table:
         ]
 
     return [["Arm", "Passed", "Rate", "Done", "p50", "p95", "Cost", "Per pass"], *map(cells, scores)]
+
+
+def field_table(summary: Json) -> Table:
+    """The pass rate of each field on each arm, the lowest first. It is empty if no case has `fields`."""
+    arms, rates = [score["arm"] for score in summary["scores"]], {(r["field"], r["arm"]): r for r in summary["fields"]}
+    names = list(dict.fromkeys(row["field"] for row in sorted(summary["fields"], key=lambda row: row["pass_rate"])))
+
+    def cell(row: Json | None) -> str:
+        return f"{percent(row['pass_rate'])} of {row['planned']:,}" if row else "–"
+
+    rows = [[name, *(cell(rates.get((name, arm))) for arm in arms)] for name in names[:SHOWN_FIELDS]]
+    rows += [[f"and {len(names) - SHOWN_FIELDS:,} more, in `field_scores`", *[""] * len(arms)]] * (
+        len(names) > SHOWN_FIELDS
+    )
+    return [["Field", *arms], *rows] if rows else []
 
 
 def score_notes(summary: Json) -> list[str]:

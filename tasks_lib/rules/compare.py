@@ -23,7 +23,7 @@ class Decision(NamedTuple):
 
 def compare(ours: Trials, theirs: Trials | None, context: CompareContext) -> Verdict:
     if not context.design.all:
-        reason = "No case has a check, so there is nothing to judge. Add `expected`, `required` or another check."
+        reason = "No case has a check, so there is nothing to judge. Add `target`, `required` or another check."
         return Verdict(ours.name, "compare", "hold", (reason,), CompareEvidence(cases=0))
     look = look_at(context.design, ours, theirs)
     side = look.sides[0]
@@ -33,6 +33,10 @@ def compare(ours: Trials, theirs: Trials | None, context: CompareContext) -> Ver
         found = Comparison(look, context)
         decision = _beside_baseline(found, context)
         evidence = _with_figures(evidence, found, decision.is_open)
+        lost = {case for case, difference in found.everything.by_case.items() if difference < -EPSILON}
+        if 2 * (by_format := len(lost.intersection(context.format_alone))) > len(lost) and decision.result != "promote":
+            decision.reasons.insert(1, text.format_alone(by_format, len(lost)))
+            evidence = replace(evidence, format_losses=by_format)
     else:
         decision = _alone(look, context)
     notes = (*text.by_kind(look, context.design), *text.left_out(look))
@@ -44,7 +48,7 @@ def _beside_baseline(found: Comparison, context: CompareContext) -> Decision:
     if reasons := list(_incomplete(found.look, context)):
         return Decision("hold", [*reasons, *text.cut_short(found)], found.early)
     faults = [*_smoke_losses(found), *_faults(found.look, context)]
-    price = list(text.cost_and_latency(found))
+    price = list(text.cost_and_latency(*found.look.sides))
     if found.is_worse:
         return Decision("reject", [text.surely_worse(found), *faults, *price, *text.stopped(found)])
     figures = [*text.unsure(found), *price]

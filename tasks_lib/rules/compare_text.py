@@ -31,8 +31,12 @@ def _estimate(differences: Differences) -> str:
     return f"It is {size} the baseline ({rates} of {counted(differences.count, 'case')})"
 
 
-def _confidence(found: Comparison) -> str:
-    return f"{100 * (1 - found.error_rate):.4g}% confidence"
+def _confidence(error_rate: float) -> str:
+    return f"{100 * (1 - error_rate):.4g}% confidence"
+
+
+def span(low: float, high: float, error_rate: float) -> str:
+    return f"between {_signed(low)} and {_signed(high)}, with {_confidence(error_rate)} in each bound"
 
 
 def _with_missing(found: Comparison) -> str:
@@ -46,31 +50,35 @@ def good_enough(found: Comparison) -> Iterator[str]:
         unseen = percent(round(1 - found.error_rate ** (1 / cautious.count), 2))
         yield (
             f"It passes every trial of {counted(cautious.count, 'case')}. This is a smoke test: it could still fail "
-            f"up to {unseen} of such cases, with {_confidence(found)}. Use {found.settings.min_cases} or more."
+            f"up to {unseen} of such cases, with {_confidence(found.error_rate)}. "
+            f"Use {found.settings.min_cases} or more."
         )
         return
     low = cautious.bounds(found.error_rate)[0]
     bound = f"at {'most' if low < 0 else 'least'} {_signed(low)}" if abs(low) > 0.0005 else "no worse"
-    yield f"{_estimate(cautious)}, and {bound}, with {_confidence(found)}.{_with_missing(found)}"
+    yield f"{_estimate(cautious)}, and {bound}, with {_confidence(found.error_rate)}.{_with_missing(found)}"
 
 
 def surely_worse(found: Comparison) -> str:
     seen = found.sample.seen
-    bound = f"at least {_signed(seen.bounds(found.error_rate)[1])}, with {_confidence(found)}"
+    bound = f"at least {_signed(seen.bounds(found.error_rate)[1])}, with {_confidence(found.error_rate)}"
     return f"{_estimate(seen)}, and {bound}. The tolerance is {_points(found.limits.tolerance)}."
 
 
 def unsure(found: Comparison) -> Iterator[str]:
     if (cautious := found.sample.cautious).count:
         low, high = cautious.bounds(found.error_rate)
-        span = f"between {_signed(low)} and {_signed(high)}, with {_confidence(found)} in each bound"
-        yield f"{_estimate(cautious)}, and {span}.{_with_missing(found)}"
+        yield f"{_estimate(cautious)}, and {span(low, high, found.error_rate)}.{_with_missing(found)}"
     else:
         yield "Too few cases were tried to compare it with the baseline."
 
 
-def cost_and_latency(found: Comparison) -> Iterator[str]:
-    ours, theirs = found.look.sides
+def format_alone(losses: int, of: int) -> str:
+    differ = f"{losses:,} of the {counted(of, 'case')} that it loses differ from `expected` in format alone"
+    return f"{differ}, such as letter case or punctuation. To accept that, use `target` in its place and regrade."
+
+
+def cost_and_latency(ours: Side, theirs: Side) -> Iterator[str]:
     if ours.latency is None:
         return
     costs = [dollars(side.cost and 1000 * side.cost) for side in (ours, theirs)]

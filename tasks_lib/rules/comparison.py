@@ -1,6 +1,6 @@
 """The figures of one look at a candidate beside its baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -20,6 +20,7 @@ class CompareContext:
     earlier_sizes: Sequence[int] = ()  # the cases at each verdict that the run gave before it was extended
     marks: Sequence[str] = ()
     to_review: int = 0  # how many marks are needed before a suite with no tests can promote
+    format_alone: Collection[str] = ()  # the cases in which each of its failures would pass as a `target`
 
 
 class Needed(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from pitbird.tasks_lib.model import Reason
+from pitbird.tasks_lib.model import Reason, Result
 from pitbird.tasks_lib.model.evidence import CompareEvidence
 from pitbird.tasks_lib.rules.compare import compare
 from pitbird.tasks_lib.rules.comparison import CompareContext, Comparison
@@ -24,7 +24,7 @@ def stages(
         found = Comparison(look_at(design, *so_far()), context)
         if found.is_good_enough and found.unseen:
             yield found.unseen
-        if is_decided_early(*so_far(), context):
+        if early_result(*so_far(), context):
             return
 
 
@@ -36,8 +36,9 @@ def looks_left(design: Design, ours: Trials, theirs: Trials) -> list[int]:
     return [later for later in design.look_sizes if later >= size]
 
 
-def is_decided_early(ours: Trials, theirs: Trials, context: CompareContext) -> bool:
-    """Whether the untried trials are not needed. A review can only come afterwards, so it has no say."""
+def early_result(ours: Trials, theirs: Trials, context: CompareContext) -> Result | None:
+    """The result, if the untried trials are not needed. A review can only come afterwards, so it has no say."""
     verdict = compare(ours, theirs, replace(context, marks=(), to_review=0))
     evidence = verdict.evidence
-    return isinstance(evidence, CompareEvidence) and evidence.early and evidence.cases_needed is None
+    is_decided = isinstance(evidence, CompareEvidence) and evidence.early and evidence.cases_needed is None
+    return verdict.result if is_decided else None

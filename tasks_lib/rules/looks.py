@@ -24,16 +24,19 @@ def in_parts(cases: Sequence[Case], extended_at: Sequence[int]) -> list[Sequence
 
 
 class Design:
-    """The checked trials that each arm is to try."""
+    """The trials that each arm is to try: those of the checked cases or, for a review, those of the others."""
 
-    def __init__(self, cases: Sequence[Case], repeats: int = 1, extended_at: Sequence[int] = ()) -> None:
-        self.repeats, self._cases = repeats, [case for case in cases if case.checked]
+    def __init__(
+        self, cases: Sequence[Case], repeats: int = 1, extended_at: Sequence[int] = (), checked: bool = True
+    ) -> None:
+        self.repeats, self._checked = repeats, checked
+        self._cases = [case for case in cases if case.checked == checked]
         self.parts = [self._slots(part) for part in in_parts(cases, extended_at)]
         self.shuffled, self.gained = self.parts[0], list(chain(*self.parts[1:]))
         self.critical = self._slots([case for case in cases if case.critical])
 
     def _slots(self, cases: Sequence[Case]) -> list[Slot]:
-        ids = [case.id for case in cases if case.checked]
+        ids = [case.id for case in cases if case.checked == self._checked]
         return [(case_id, repeat) for repeat in range(1, self.repeats + 1) for case_id in ids]
 
     @cached_property

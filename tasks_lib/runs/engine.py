@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from pitbird.tasks_lib.arms.failures import SET_UP_FAULTS
-from pitbird.tasks_lib.grading.replies import grade
+from pitbird.tasks_lib.grading.functions import CheckFunctions
+from pitbird.tasks_lib.grading.replies import grade, with_function
 from pitbird.tasks_lib.model import Arm, Attempt, Case, CodeCase, Failure, Grade, Key, Plan, Reason, Reply, Reservation
 from pitbird.tasks_lib.runs.budget import Budget
 from pitbird.tasks_lib.runs.calls import BudgetedCall, backoff
@@ -63,6 +64,7 @@ class Runner:
         self.journal, self.lanes, self.rules, self.machine = journal, lanes, rules, machine
         self.plan, self.cases, self.ledger, self.save_plan = run.plan, run.cases, journal.ledger, run.save_plan
         self.budget = Budget(run.plan.caps, [self.ledger.spent, *run.spent_elsewhere()])
+        self.functions = CheckFunctions(run.home.parent, run.plan.sandbox, run.plan.arms)
         self.begun: dict[Key, asyncio.Task[None]] = {}  # out of turn, and not yet taken up by `run`
         self.done = sum(not self.due(key) for key in list(self.ledger.trials))
         self.interrupted, self.in_flight = False, 0
@@ -130,7 +132,9 @@ class Runner:
         """Grade a reply. A second crash is that trial's error, and the reply stays saved for a resume to grade."""
         for _ in range(2):
             try:
-                return await self.rules.grade(self.machine, case, reply)
+                return await with_function(
+                    await self.rules.grade(self.machine, case, reply), case, reply, self.functions
+                )
             except Exception as error:
                 crash = ascii(error)[:400]
         return Grade("error", Reason.GRADER_CRASHED, f"pitbird could not grade this reply: {crash}")

@@ -36,7 +36,11 @@ def expected_trial(arm: Arm, cases: Sequence[Case], past: Sequence[PastArm], hom
 def _from_history(arm: Arm, cases: Sequence[Case], past: PastArm, home: Path) -> Expected:
     """Take that arm's tokens to today's prompts and prices. What caching saved it then is taken to hold now."""
     then = past.input_tokens or 0, past.output_tokens or 0
-    growth = fmean(case.input_chars for case in cases) / past.input_chars if past.input_chars and not past.agent else 1
+    growth = (
+        fmean(case.asked_by(arm).input_chars for case in cases) / past.input_chars
+        if past.input_chars and not past.agent
+        else 1
+    )
     now = then[0] * growth, then[1]
     usd, listed_then = _mean_cost(*now, arm.price), _mean_cost(*then, _price_then(past, home))
     if usd is None:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec.structs import replace
 
+from pitbird.tasks_lib.grading.checks.fields import field_names
 from pitbird.tasks_lib.grading.tools import action, describe
 from pitbird.tasks_lib.model.arm import AgentArm, Arm
 from pitbird.tasks_lib.model.case import Case, CommitCase, FixtureCase, PromptCase, RequestCase
@@ -48,6 +49,7 @@ def trial_row(
         diff=grade.diff,
         patch=grade.patch,
         strayed=grade.strayed or None,
+        fields={name: name in grade.right_fields for name in field_names(case)} or None,
         turns=reply.turns,
         fault=tally.fault,
         input_tokens=tally.input_tokens,
@@ -79,7 +81,7 @@ def arm_rows(plan: Plan, adapted: Mapping[str, Iterable[str]]) -> Iterator[Json]
     for position, arm in enumerate(plan.arms):
         row: Json = {"run_id": plan.run_id, "arm": arm.name, "position": position, "planned": plan.planned[arm.name]}
         row |= {key: getattr(arm, key) for key in ("model", "base_url", "cli_version", "settings_hash", "overridden")}
-        row |= {"adapted": list(adapted.get(arm.name, ())), "configured": False}
+        row |= {"adapted": list(adapted.get(arm.name, ())), "configured": False, "case_table": arm.case or None}
         if isinstance(arm, AgentArm):
             row |= {"agent": arm.agent, "configured": bool(arm.config)}
             row |= {"config_hash": arm.config_tree, "config_bytes": arm.config_bytes}
@@ -98,6 +100,7 @@ def case_rows(run: Run) -> Iterator[Json]:
             "tags": case.tags,
             "critical": case.critical and case.checked,
             "needs_review": case.needs_review,
+            "grader": case.grader if isinstance(case, PromptCase) else None,
         }
 
 
@@ -115,6 +118,6 @@ def _reference(case: Case) -> str | None:
             return case.reference or None
         case RequestCase(recorded=Reply() as reply):
             return describe(action(reply.tool_calls)) if reply.tool_calls else reply.text
-        case PromptCase() if case.checks:
-            return msgspec.json.encode(case.checks).decode()
+        case PromptCase() if case.checked:
+            return msgspec.json.encode(case.written_checks).decode()
     return None

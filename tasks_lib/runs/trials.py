@@ -1,6 +1,7 @@
 """The steps of a run's trials, in order."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 
 from pitbird.tasks_lib.model.arm import AnyArm, RecordedArm
 from pitbird.tasks_lib.model.case import Case, RequestCase
@@ -24,14 +25,15 @@ async def new_runner(run: Run, journal: Journal, rules: TrialRules, machine: Mac
 async def run_all(runner: Runner, fan_out: Callable[[Runner, list[Key]], Awaitable[None]]) -> PitbirdError | None:
     """Open the arms, and let `fan_out` run each stage. Returns the error of an arm that could not start."""
     error, opened = None, False
-    for stage in runner.rules.stages(runner):
-        if keys := list(filter(runner.due, stage)):
-            if not opened:
-                error, opened = await open_arms(runner, keys), True
-            await fan_out(runner, keys)
-        if runner.interrupted:
-            break
-        await runner.rules.after_stage(runner)
+    async with aclosing(runner.functions):
+        for stage in runner.rules.stages(runner):
+            if keys := list(filter(runner.due, stage)):
+                if not opened:
+                    error, opened = await open_arms(runner, keys), True
+                await fan_out(runner, keys)
+            if runner.interrupted:
+                break
+            await runner.rules.after_stage(runner)
     return error
 
 

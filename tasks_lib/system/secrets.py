@@ -119,7 +119,7 @@ def secret_among(value: object, allow: Iterable[str]) -> Hit | None:
             waiting += item.values()
         elif isinstance(item, list | tuple):
             waiting += item
-    return find_secret("\n".join(strings).encode(errors="replace"), allow)
+    return find_secret("\n".join(dict.fromkeys(strings)).encode(errors="replace"), allow)
 
 
 def masked(text: str) -> str:

@@ -11,9 +11,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pitbird.tasks_lib.arms.validation import load_config
-from pitbird.tasks_lib.cases.files import CASE_FIELDS
+from pitbird.tasks_lib.cases.fields import CASE_FIELDS
+from pitbird.tasks_lib.cases.readers.sheets import read_sheet
 from pitbird.tasks_lib.cases.results import read_results
-from pitbird.tasks_lib.cases.sheets import read_sheet
 from pitbird.tasks_lib.cases.suite import read_suite
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.jobs.replay import read_traffic
@@ -89,10 +89,12 @@ def test_a_file_as_people_save_it_gives_the_same_cases(name):
         ("a.jsonl", '{"prompt": "a"}\n{"prompt": "é"}'.encode("cp1252"), "line 2: the text is not UTF-8"),
         ("a.json", '[{"prompt": "a"},', "never closed"),
         ("a.jsonl", "", "no cases"),
-        ("a.csv", "question,answer\na,b\n", "no row has a column named prompt"),
+        ("a.csv", "question,answer\na,b\n", 'prompt = "{{ question }}"\ntarget = "{{ answer }}"'),
         ("a.csv", 'prompt,expected\n"a\nb",c\n\nd, e,f\n', "line 5: the row has more cells"),
         ("a.csv", 'prompt,expected\n"a,b\nc,d\n', "a.csv"),
-        ("a.xlsx", "x", "Save it as"),
+        ("a.docx", "x", "Save it as"),
+        ("a.xlsx", "x", "cannot be read as a workbook"),
+        ("a.parquet", "x", "cannot be read as Parquet"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -117,17 +119,19 @@ def test_a_secret_is_refused_by_place_and_can_be_allowed():
 def test_limits_are_refused_under_a_cap_on_memory_and_time(content):
     script = f"""
 import resource, pathlib
-from pitbird.tasks_lib.cases.files import read_case_file
+from pitbird.tasks_lib.cases.files import CaseTables, read_case_file
 with open("big.jsonl", "wb") as file:
     file.write({content} or b"") or file.truncate(2 << 30)
 resource.setrlimit(resource.RLIMIT_DATA, (600 << 20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
-list(read_case_file(pathlib.Path("big.jsonl")))"""
+list(read_case_file(pathlib.Path("big.jsonl"), CaseTables()))"""
     refused = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (refused.returncode, "PitbirdError: big.jsonl" in refused.stderr) == (1, True), refused.stderr
 
 
-@given(st.dictionaries(st.sampled_from([*CASE_FIELDS, "body", "response", "custom_id"]), JSON_VALUES, max_size=4))
+@given(
+    st.dictionaries(st.sampled_from([*sorted(CASE_FIELDS), "body", "response", "custom_id"]), JSON_VALUES, max_size=4)
+)
 @settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
 def test_any_json_row_is_a_case_or_a_clear_error(row):
     with suppress(PitbirdError):

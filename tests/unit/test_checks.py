@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from pitbird.tasks_lib.cases.files import to_case
+from pitbird.tasks_lib.cases.fields import to_case
 from pitbird.tasks_lib.grading.replies import grade
 from pitbird.tasks_lib.model import PitbirdError, PromptCase, Reply, ToolCall
 from pitbird.tasks_lib.model.settings import SandboxSettings
@@ -25,7 +25,7 @@ from tests.endpoint import TOOL
         ({"regex": r"\d{3}"}, Reply("12"), "no_match"),
         ({"json_schema": {"required": ["a"]}}, Reply('```json\n{"a": 1}\n```'), ""),
         ({"json_schema": {"required": ["a"]}}, Reply("{}"), "schema"),
-        ({"json_schema": {}}, Reply("NaN"), "not_json"),
+        ({"json_schema": {"type": "number"}}, Reply("NaN"), "not_json"),
         ({"tool_call": "refund"}, Reply(tool_calls=(ToolCall("refund", '{"order": 1}'),)), ""),
         ({"tool_call": "refund"}, Reply("I will refund it."), "wrong_tool_call"),
         (

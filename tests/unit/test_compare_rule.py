@@ -191,7 +191,7 @@ def stopped(ours, theirs, **options):
         for tried, arm in zip(so_far, whole, strict=True):
             tried.rows.update((slot, arm.rows[slot]) for slot in slots)
         sizes.append(len(so_far[0].rows))
-    return compare(*so_far if early_stop.is_decided_early(*so_far, rule) else whole, rule), sizes
+    return compare(*so_far if early_stop.early_result(*so_far, rule) else whole, rule), sizes
 
 
 def test_the_looks_come_after_50_cases_and_each_half_as_many_again():

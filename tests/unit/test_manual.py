@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from pitbird.tasks_lib.arms.validation import load_config
-from pitbird.tasks_lib.cases.files import CASE_FIELDS, CaseRow
+from pitbird.tasks_lib.cases.fields import CASE_FIELDS, CaseRow
 from pitbird.tasks_lib.cases.folders import CaseMetadata
 from pitbird.tasks_lib.cases.suite import read_suite
 from pitbird.tasks_lib.config.reading import Config

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from pitbird.tasks_lib.cases.readers.sheets import read_sheet
 from pitbird.tasks_lib.cases.results import read_results
-from pitbird.tasks_lib.cases.sheets import read_sheet
 from pitbird.tasks_lib.model import PitbirdError
 from tests.helpers import write
 

@@ -9,6 +9,7 @@ from pitbird.warehouse.history import Connection, rows
 
 MOST_FAILURES = 200
 # One row for each arm of each run, with its cases as lists. Errors are missing data.
+# A case that pitbird grades in a new way counts as a new version.
 TALLIES = """
     WITH by_case AS (
         SELECT run_id, arm, case_id, count(*) AS planned,
@@ -17,7 +18,8 @@ TALLIES = """
             max(served_model) AS served_model, avg(input_tokens + output_tokens) FILTER (seconds IS NOT NULL) AS tokens
         FROM trials WHERE suite = $suite AND checked AND reused_from IS NULL GROUP BY ALL
     ), by_arm AS (
-        SELECT run_id, arm, list((case_id, version, graded, failed)) AS cases, sum(graded) / sum(planned) AS completion,
+        SELECT run_id, arm, list((case_id, version || coalesce(grader, ''), graded, failed)) AS cases,
+            sum(graded) / sum(planned) AS completion,
             mode(cli_version) AS cli_version, mode(served_model) AS served_model, avg(tokens) AS tokens
         FROM by_case JOIN cases USING (run_id, case_id) GROUP BY ALL
     )

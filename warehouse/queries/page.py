@@ -64,7 +64,8 @@ def failure_shapes(db: Connection, summary: Json, arms: list[str]) -> list[Table
 
 def consistency(db: Connection, run: Run) -> Table | None:
     """How steady outcomes are across this run's repeats, and against the previous run of the same arm and model."""
-    rates = """SELECT case_id, version, avg((outcome = 'pass')::INTEGER) AS rate
+    rates = """SELECT case_id, version || coalesce(grader, '') AS version,
+            avg((outcome = 'pass')::INTEGER) AS rate
         FROM trials JOIN cases USING (run_id, case_id)
         WHERE run_id = ${} AND arm = $arm AND outcome IN ('pass', 'soft_fail', 'hard_fail') AND reused_from IS NULL
         GROUP BY ALL"""

@@ -31,6 +31,27 @@ class RunTables:
             WHERE run_id = {literal(self.run.id)} AND arm = {literal(arm)} AND (checked OR reason = 'not_in_run')"""
         return Trials(arm, {row[:2]: Row._make(row[2:]) for row in self.db.execute(query).fetchall()})
 
+    def first_replies(self, arm: str, cases: Sequence[str]) -> dict[str, tuple[Row, str | None]]:
+        """Each case's first trial, and all that it replied."""
+        query = """SELECT case_id, outcome, coalesce(reason, '') AS reason, reply_cost_usd, seconds, answer, tool_calls
+            FROM pitbird_trials WHERE run_id = $run AND arm = $arm AND repeat = 1
+                AND case_id IN (SELECT unnest($cases))"""
+
+        def text(answer: str | None, calls: list[Json] | None) -> str | None:
+            called = (f"{call['name']}({call['arguments']})" for call in calls or ())
+            return None if answer is None else "\n".join([answer, *called]).strip()
+
+        found = (list(row.values()) for row in self._rows(query, arm=arm, cases=cases))
+        return {row[0]: (Row(*row[1:5]), text(*row[5:])) for row in found}
+
+    def wrong_answers(self, arm: str, baseline: str) -> dict[str, list[str]]:
+        """By case, where each of the arm's failures is a wrong answer, and the baseline has a pass."""
+        query = """SELECT case_id, list(DISTINCT answer) AS answers FROM trials
+            SEMI JOIN (FROM trials WHERE run_id = $run AND arm = $baseline AND outcome = 'pass') USING (case_id)
+            WHERE run_id = $run AND arm = $arm AND outcome IN ('soft_fail', 'hard_fail')
+            GROUP BY case_id HAVING bool_and(reason = 'wrong_answer')"""
+        return {row["case_id"]: row["answers"] for row in self._rows(query, arm=arm, baseline=baseline)}
+
     def has_untested_cases(self) -> bool:
         return bool(self._rows("FROM cases WHERE run_id = $run AND needs_review LIMIT 1"))
 

@@ -17,6 +17,7 @@ REUSED = """
     SELECT arm, reused_from AS run_id, count(*) AS trials, sum(reused_cost_usd) AS saved_usd FROM trials
     WHERE run_id = $run AND reused_from IS NOT NULL GROUP BY ALL ORDER BY ALL
 """
+FIELDS = "SELECT arm, field, planned, passed, pass_rate FROM field_scores WHERE run_id = $run ORDER BY field, arm"
 FLIPS = """
     WITH rates AS (
         SELECT arm, case_id, avg((outcome = 'pass')::INTEGER) AS rate FROM trials
@@ -67,6 +68,7 @@ def summarize(db: Connection, run: Run) -> Json:
         "flips": rows(db, flips, **values),
         "reasons": rows(db, reasons, **values),
         "scores": rows(db, scores, **values),
+        "fields": rows(db, FIELDS, **values),
         "expectations": rows(db, "SELECT * EXCLUDE (run_id) FROM expectations WHERE run_id = $run", **values),
     }
 

@@ -1,17 +1,20 @@
 """Finding an agent's program and its version."""
 
+import os
 import shutil
 from pathlib import Path
 
+import git
 from msgspec.structs import replace
 
 from pitbird.tasks_lib.arms.agents.clis import cli_of
 from pitbird.tasks_lib.arms.agents.configuration import with_configuration
+from pitbird.tasks_lib.arms.agents.own_project import lend_project
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.model import AgentArm, PitbirdError
 from pitbird.tasks_lib.model.settings import SandboxSettings
 from pitbird.tasks_lib.system.sandbox.run import SandboxCommand, SandboxError, run_confined, working_kind
-from pitbird.tasks_lib.system.sandbox.toolchain import around
+from pitbird.tasks_lib.system.sandbox.toolchain import around, search_path
 from pitbird.tasks_lib.system.workspace import workspace
 
 
@@ -23,12 +26,21 @@ def installed(arm: AgentArm, config: Config) -> AgentArm:
     command, version = (tuple(map(placed, words)) for words in (arm.command, arm.version_command))
     arm = replace(arm, executable=arm.executable and placed(arm.executable), command=command, version_command=version)
     working_kind(config.sandbox.kind)
+    arm = replace(arm, cli_version=_commit_of(config.root) if arm.command else arm.cli_version)
     return with_configuration(replace(arm, cli_version=cli_version(arm, config.sandbox)), config)
+
+
+def _commit_of(root: Path) -> str:
+    try:
+        return str(git.Git(root).describe("--always", "--dirty"))
+    except git.GitError:
+        return "unversioned"
 
 
 def program(arm: AgentArm, name: str | None = None) -> Path:
     name = name or (arm.command[0] if arm.command else arm.executable or arm.agent)
-    if not (found := shutil.which(name)):
+    own = os.pathsep.join(map(str, search_path(arm.project))) if arm.project else None  # its own environment first
+    if not (found := shutil.which(name or "", path=own)):
         install = cli_of(arm).install
         fix = f"Run `{install}`, or set `executable`." if install else "Install it, or correct the path."
         raise PitbirdError(f"arm {arm.name}", f"the program {name!r} is not found", fix)
@@ -43,12 +55,15 @@ def needed_files(argv: tuple[str, ...]) -> tuple[Path, ...]:
 
 def cli_version(arm: AgentArm, sandbox: SandboxSettings) -> str:
     """Ask for the version inside the sandbox, which also proves that the program can start there."""
+    if arm.command and not arm.version_command:
+        return arm.cli_version
     argv: tuple[str, ...] = (str(program(arm)), *cli_of(arm).version_arguments)
     if arm.version_command:
         argv = (str(program(arm, arm.version_command[0])), *arm.version_command[1:])
     try:
         with workspace() as space:
-            command = SandboxCommand(argv, space, read=needed_files(argv), env=arm.env, timeout=60)
+            lend_project(space, arm)
+            command = SandboxCommand(argv, space, arm.project, read=needed_files(argv), env=arm.env, timeout=60)
             result = run_confined(command, sandbox)
     except SandboxError as error:
         fix = "See [sandbox] in the configuration guide."

@@ -24,7 +24,7 @@ def for_a_repository(arm: AgentArm) -> AgentArm:
 
 def task_for(arm: AgentArm, case: Case) -> str:
     if not (arm.in_repository and isinstance(case, CommitCase)):
-        return case.prompt
+        return case.asked_by(arm).prompt
     files = ", where {tests} stands for the files or packages to test" * ("{tests}" in (case.test or ""))
     testing = TESTING.format(command=case.test, files=files) if case.test else ""
     return TASK.format(instruction=case.instruction, testing=testing)

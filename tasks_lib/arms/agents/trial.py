@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from pitbird.tasks_lib.arms.agents.clis import cli_of
 from pitbird.tasks_lib.arms.agents.clis.cli import Ending, LaunchContext
 from pitbird.tasks_lib.arms.agents.install import needed_files, program
+from pitbird.tasks_lib.arms.agents.own_project import lend_project
 from pitbird.tasks_lib.arms.agents.relay import Relay, relay_for
 from pitbird.tasks_lib.arms.agents.repository_work import task_for
 from pitbird.tasks_lib.arms.credentials import credentials, from_env
@@ -49,6 +50,7 @@ def _lay_out(space: Workspace, arm: AgentArm, code: CodeCase | None, sandbox: Sa
         set_up(space, code, space.replace(code.start, dict.fromkeys(code.withheld) | overlay), sandbox)
     else:
         space.check_out(space.replace(space.sha("mktree"), overlay))
+        lend_project(space, arm)
     if len(overlay) < len(config):
         space.git("read-tree", "--reset", "-u", f"{arm.config_tree}:home", tree=space.home, index=space.folder / "home")
 
@@ -66,7 +68,7 @@ async def _run(
         command = SandboxCommand(
             argv,
             space,
-            repo=code.repository if code else None,
+            repo=code.repository if code else arm.project,
             read=needed_files(argv),
             env=arm.env | {name: from_env(arm, name) for name in arm.pass_env} | how.env,
             stdin=prompt.encode(),

@@ -27,7 +27,9 @@ BROKEN_OFF = re.compile(r"error|abort|cancel|interrupt|time_?d?_?out|resource")
 
 
 def request_for(arm: ApiArm, case: Case) -> Json:
-    body: Json = {"messages": list(case.messages)}
+    body: Json = {"messages": list(case.asked_by(arm).messages)}
+    if case.response_format:
+        body["response_format"] = case.response_format
     if case.request_options is not None:
         body |= case.request_options
     elif arm.temperature != "default":
@@ -88,6 +90,7 @@ def read_reply(data: Json, at_limit: bool = False, request: bytes = b"") -> Repl
         reasoning=thought or as_text(message.get("reasoning_content") or message.get("reasoning")) or None,
         tool_calls=calls,
         finish="refused" if refusal else FINISH.get(ended, "stop"),
+        is_refusal=bool(refusal) and not (text or calls),
         at_limit=at_limit,
         served_model=as_text(data.get("model")) or None,
         provider=as_text(data.get("provider")) or None,

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pitbird.tasks_lib.cases.files import CASE_FILES, case_rows
-from pitbird.tasks_lib.cases.rows import Row
+from pitbird.tasks_lib.cases.mapping import ASKS
+from pitbird.tasks_lib.cases.readers import SHEETS, TEXT_FILES, file_rows
+from pitbird.tasks_lib.cases.readers.rows import Row, field_name
 from pitbird.tasks_lib.cases.traffic.format import Exchange, TrafficFormat
-from pitbird.tasks_lib.model import Json, listed
+from pitbird.tasks_lib.model import Json, PitbirdError, listed
 
 # A row is read by the first of these that it fits.
 FORMATS: list[TrafficFormat] = listed(
@@ -20,8 +21,12 @@ FORMATS: list[TrafficFormat] = listed(
 
 def traffic_rows(path: Path) -> Iterator[Row]:
     """Read a file's rows, or a whole folder's, so that a file of requests meets its file of results."""
-    for file in sorted(f for f in path.iterdir() if f.suffix.lower() in CASE_FILES) if path.is_dir() else [path]:
-        for place, row in case_rows(file):
+    for file in sorted(f for f in path.iterdir() if f.suffix.lower() in TEXT_FILES) if path.is_dir() else [path]:
+        if file.suffix.lower() not in TEXT_FILES:
+            raise PitbirdError(path, "this kind of file is not read", f"Save it as one of {', '.join(TEXT_FILES)}.")
+        for place, row in file_rows(file, ASKS):
+            if file.suffix.lower() in SHEETS and isinstance(row, dict):
+                row = {field_name(name): cell for name, cell in row.items() if cell}
             yield place.removeprefix(f"{file.parent}/"), row
 
 

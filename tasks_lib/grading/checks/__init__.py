@@ -1,6 +1,7 @@
 """The checks of a reply, one to a file."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import msgspec
 
@@ -12,35 +13,44 @@ from pitbird.tasks_lib.model import Json, PitbirdError, PromptCase, listed
 CHECKS: list[type[Check]] = listed(
     __name__,
     "expected.Expected",
+    "target.Target",
     "required.Required",
     "forbidden.Forbidden",
     "regex.Regex",
+    "response_format.ResponseFormat",
     "json_schema.JsonSchema",
+    "fields.Fields",
     "tool_call.CallsTools",
+    "assertions.Assertions",
 )
-CHECK_FIELDS = {field: kind for kind in CHECKS for field in kind.__struct_fields__}
+CHECK_FIELDS = tuple(dict.fromkeys(field for kind in CHECKS for field in kind.__struct_encode_fields__))
 
 
 def read_checks(row: Json, tools: Sequence[Json], place: str) -> Json:
     """Validate the checks in a row of a case file, and return their fields as a case stores them."""
     stored: Json = {}
-    for kind, fields in _by_kind(row):
-        typed = {name: kind.from_cell(value, f"{place}, {name}") for name, value in fields.items()}
-        check = convert({name: value for name, value in typed.items() if value is not None}, kind, place)
-        check.validate(tools, place)
-        stored |= msgspec.to_builtins(check)
+    for kind, (name, *options) in _kinds_in(tuple(row)):
+        if (value := kind.from_cell(row[name], f"{place}, {name}")) is not None:
+            check = convert({name: value} | {option: row[option] for option in options}, kind, place)
+            check.validate(tools, place)
+            stored |= msgspec.to_builtins(check)
     return stored
 
 
 def checks_of(case: PromptCase) -> list[Check]:
-    if unknown := (case.checks or {}).keys() - CHECK_FIELDS.keys():
+    fields = case.checks or {}
+    if unknown := fields.keys() - CHECK_FIELDS:
         raise PitbirdError(f"case {case.id}", f"this pitbird has no check for `{min(unknown)}`", "Use one that has.")
-    return [msgspec.convert(fields, kind) for kind, fields in _by_kind(case.checks or {})]
+    return [msgspec.convert({name: fields[name] for name in names}, kind) for kind, names in _kinds_in(tuple(fields))]
 
 
-def _by_kind(row: Json) -> Iterable[tuple[type[Check], Json]]:
-    found: dict[type[Check], Json] = {}
-    for field, kind in CHECK_FIELDS.items():
-        if field in row:
-            found.setdefault(kind, {})[field] = row[field]
-    return found.items()
+def grader_of(checks: Iterable[str]) -> str | None:
+    """Name the revisions of these checks, leaving out those that are as they always were."""
+    return " ".join(f"{names[0]}:{kind.revision}" for kind, names in _kinds_in(tuple(checks)) if kind.revision) or None
+
+
+@cache
+def _kinds_in(fields: tuple[str, ...]) -> list[tuple[type[Check], list[str]]]:
+    """Each kind whose first field is among these, with all of its own that are."""
+    kinds = ((kind, kind.__struct_encode_fields__) for kind in CHECKS)
+    return [(kind, [name for name in names if name in fields]) for kind, names in kinds if names[0] in fields]

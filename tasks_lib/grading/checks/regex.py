@@ -1,11 +1,23 @@
 """`regex`: patterns that must each match somewhere in the reply."""
 
+import re
 from collections.abc import Sequence
 
 from pitbird.tasks_lib.config.cells import list_cell
 from pitbird.tasks_lib.grading.checks.check import Failures, ListCheck
 from pitbird.tasks_lib.grading.patterns import found, matches_all, pattern_problem
 from pitbird.tasks_lib.model import Json, PitbirdError, Reply
+
+ANCHOR = re.compile(r"(?<!\[)\^|\$|\\[AbBZzGmM]|\(\?<?[=!]")
+
+
+def check_pattern(pattern: str, place: str) -> None:
+    if problem := pattern_problem(pattern):
+        raise PitbirdError(place, problem, "Correct the pattern.")
+    if not ANCHOR.search(pattern) and found(pattern, ""):
+        raise PitbirdError(
+            place, "the pattern matches every reply", "Make it need a character, or anchor it with ^ and $."
+        )
 
 
 class Regex(ListCheck, frozen=True):
@@ -20,8 +32,8 @@ class Regex(ListCheck, frozen=True):
 
     def validate(self, tools: Sequence[Json], place: str) -> None:
         super().validate(tools, place)
-        if problem := next(filter(None, map(pattern_problem, self.regex)), None):
-            raise PitbirdError(f"{place}, regex", problem, "Correct the pattern.")
+        for pattern in self.regex:
+            check_pattern(pattern, f"{place}, regex")
 
     def failures(self, text: str, reply: Reply) -> Failures:
         return (("no_match", f"nothing matches /{pattern}/") for pattern in self.regex if not found(pattern, text))

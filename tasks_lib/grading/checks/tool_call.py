@@ -1,47 +1,119 @@
 """`tool_call`: the calls that the reply must make, in any order, and no others."""
 
+import json
+import re
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
+
+from msgspec.structs import replace
 
 from pitbird.tasks_lib.config.cells import json_cell, one_or_many
 from pitbird.tasks_lib.grading.checks.check import Check, Failures
-from pitbird.tasks_lib.grading.tools import action, canonical, describe
-from pitbird.tasks_lib.model import Json, PitbirdError, Record, Reply
+from pitbird.tasks_lib.grading.tools import action, arguments_of, canonical, describe
+from pitbird.tasks_lib.model import Json, PitbirdError, Record, Reply, ToolCall
+
+IGNORED_IN_TEXT = re.compile(r"[ ,./_*^-]")  # by BFCL's rule
 
 
 class ExpectedCall(Record, frozen=True, forbid_unknown_fields=True):
     name: str
-    arguments: Json | None = None
+    arguments: Json | None = None  # exactly these
+    including: Json | None = None  # at least these
+    one_of: dict[str, list[Any]] | None = None  # the values that each may have, with "" if it may be left out
 
     @property
-    def wanted(self) -> str | None:
-        return None if self.arguments is None else canonical(self.arguments)
+    def wanted(self) -> str:
+        if self.arguments is not None:
+            return canonical(self.arguments)
+        if self.one_of is not None:
+            return f"one of {canonical(self.one_of)}"
+        return f"{canonical(self.including)}, …" if self.including else "…"
+
+    def accepts(self, call: ToolCall) -> bool:
+        given = arguments_of(call) if call.arguments.strip() else {}
+        if call.name != self.name:
+            return False
+        if self.arguments is not None:
+            return canonical(given) == canonical(self.arguments)
+        return (
+            _is_one_of(self.one_of, given) if self.one_of is not None else _includes(self.including or {}, given or {})
+        )
+
+
+def _includes(wanted: object, given: object) -> bool:
+    if isinstance(wanted, dict) and isinstance(given, dict):
+        return all(_includes(value, given.get(name)) for name, value in wanted.items())
+    return canonical(wanted) == canonical(given)
+
+
+def _is_one_of(wanted: object, given: object) -> bool:
+    if isinstance(wanted, dict) and isinstance(given, dict):
+        choices = ((one_or_many(values), given.get(name)) for name, values in wanted.items())
+        return given.keys() <= wanted.keys() and all(
+            (value is None and "" in values) or any(_is_one_of(one, value) for one in values)
+            for values, value in choices
+        )
+    if isinstance(given, list) and (isinstance(wanted, list) or wanted == ""):
+        return len(wanted) == len(given) and all(map(_is_one_of, wanted, given))
+    if isinstance(wanted, str) and isinstance(given, str):
+        return len({IGNORED_IN_TEXT.sub("", text).lower().replace("'", '"') for text in (wanted, given)}) == 1
+    return canonical(wanted) == canonical(given)
 
 
 class CallsTools(Check, frozen=True):
     covers_tool_calls: ClassVar[bool] = True
 
-    tool_call: tuple[ExpectedCall, ...] = ()
+    tool_call: tuple[ExpectedCall, ...] | None = None
 
     @classmethod
     def from_cell(cls, value: object, place: str) -> object:
-        return [{"name": call} if isinstance(call, str) else call for call in one_or_many(json_cell(value, place))]
+        if (calls := json_cell(value, place)) is None:
+            return None
+        return [{"name": call} if isinstance(call, str) else call for call in one_or_many(calls)]
 
     def validate(self, tools: Sequence[Json], place: str) -> None:
         offered = {tool["function"]["name"] for tool in tools}
-        if absent := next((call.name for call in self.tool_call if call.name not in offered), None):
-            problem = f"`tool_call` expects {absent!r}, which `tools` does not offer"
-            raise PitbirdError(place, problem, "Add it to `tools`.")
+        if not (offered or self.tool_call):
+            raise PitbirdError(place, "`tool_call` asks for no call, and no tool is offered", "Add `tools`.")
+        for call in self.tool_call or ():
+            if call.name not in offered:
+                problem = f"`tool_call` expects {call.name!r}, which `tools` does not offer"
+                raise PitbirdError(place, problem, "Add it to `tools`.")
+            if [call.arguments, call.including, call.one_of].count(None) < 2:
+                problem = f"the call of {call.name!r} has more than one of `arguments`, `including` and `one_of`"
+                raise PitbirdError(place, problem, "Keep one.")
+
+    def as_read(self, reply: Reply, tools: Sequence[Json]) -> Reply:
+        """Where a subset of the arguments is enough, a null for an optional one is as good as none."""
+        lenient = {call.name for call in self.tool_call or () if (call.including, call.one_of) != (None, None)}
+        schemas = {tool["function"]["name"]: tool["function"].get("parameters") or {} for tool in tools}
+
+        def without_nulls(call: ToolCall) -> ToolCall:
+            if call.name not in lenient or not (given := arguments_of(call)):
+                return call
+            required = schemas[call.name].get("required") or ()
+            return ToolCall(call.name, json.dumps({k: v for k, v in given.items() if v is not None or k in required}))
+
+        return replace(reply, tool_calls=tuple(map(without_nulls, reply.tool_calls))) if lenient else reply
 
     def failures(self, text: str, reply: Reply) -> Failures:
-        if not self._are_made(action(reply.tool_calls)):
-            wanted = describe((call.name, call.wanted or "…") for call in self.tool_call)
-            yield "wrong_tool_call", f"expected {wanted}, got {describe(action(reply.tool_calls))}"
+        wanted, made = self.tool_call or (), reply.tool_calls
+        if len(made) != len(wanted) or not _pair_up([[call.accepts(one) for one in made] for call in wanted]):
+            expected = describe((call.name, call.wanted) for call in wanted)
+            yield "wrong_tool_call", f"expected {expected}, got {describe(action(made))}"
 
-    def _are_made(self, made: list[tuple[str, str]]) -> bool:
-        for call in sorted(self.tool_call, key=lambda call: call.arguments is None):
-            match = next((m for m in made if m[0] == call.name and call.wanted in (None, m[1])), None)
-            if match is None:
-                return False
-            made.remove(match)
-        return not made
+
+def _pair_up(accepts: list[list[bool]]) -> bool:
+    """Whether each expected call can have a call of its own. Taking the first that fits could use up another's."""
+    owners: dict[int, int] = {}
+
+    def place(expected: int, tried: set[int]) -> bool:
+        for made, fits in enumerate(accepts[expected]):
+            if fits and made not in tried:
+                tried.add(made)
+                if made not in owners or place(owners[made], tried):
+                    owners[made] = expected
+                    return True
+        return False
+
+    return all(place(expected, set()) for expected in range(len(accepts)))

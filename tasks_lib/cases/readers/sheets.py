@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pitbird.tasks_lib.cases.rows import MAX_ROW_BYTES, MAX_ROWS, Cells
+from pitbird.tasks_lib.cases.readers.rows import MAX_ROW_BYTES, MAX_ROWS, Cells, check_count
 from pitbird.tasks_lib.config.user_files import read_text
 from pitbird.tasks_lib.model import PitbirdError
 from pitbird.tasks_lib.system.scratch import scratch
@@ -25,8 +25,7 @@ def read_sheet(path: Path) -> Cells:
             cause = str(error).splitlines()[0].replace(str(copy), path.name)
             fix = 'Check that each " is closed, and doubled inside a cell.'
             raise PitbirdError(path, f"cannot be read as CSV ({cause})", fix) from None
-    if len(found) > MAX_ROWS + 1:
-        raise PitbirdError(path, f"there are more than {MAX_ROWS:,} rows", "Split the file.")
+    check_count(path, len(found) - 1)
     cells: Cells = []
     at = 0
     for row in found:

@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from pitbird.tasks_lib.config.user_files import read_text
@@ -11,6 +13,8 @@ from pitbird.tasks_lib.model import Json, PitbirdError
 
 MAX_ROWS = 1_000_000
 MAX_ROW_BYTES = 16 << 20
+WHOLE_ROW = "row"  # its name in a template
+HEADER_WITHIN = 100  # rows
 
 Cells = list[tuple[int, list[str]]]
 Row = tuple[str, Json | PitbirdError]
@@ -19,8 +23,14 @@ BETWEEN = re.compile(r"(?:[\s,\ufeff\x1a]+|(?:#|//)[^\n]*)*")
 HALF_PAIR = re.compile(r"\\u[dD][89a-fA-F]")
 
 
+@lru_cache(maxsize=4096)
 def field_name(header: str) -> str:
     return re.sub(r"[\s-]+", "_", header.strip().lower())
+
+
+def check_count(path: Path, rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise PitbirdError(path, f"there are more than {MAX_ROWS:,} rows", "Split the file.")
 
 
 def _no_repeats(pairs: list[tuple[str, object]]) -> Json:
@@ -45,8 +55,7 @@ def json_rows(path: Path) -> Iterator[Row]:
     while at < len(text) and not (array and text[at] == "]" and skip(at + 1) == len(text)):
         line, counted, rows = line + text.count("\n", counted, at), at, rows + 1
         place = f"{path}, line {line}"
-        if rows > MAX_ROWS:
-            raise PitbirdError(path, f"there are more than {MAX_ROWS:,} rows", "Split the file.")
+        check_count(path, rows)
         try:
             value, end = _decode(decoder, text, at)
             yield place, _checked(value, text[at:end], place)
@@ -92,21 +101,31 @@ def _checked(value: object, source: str, place: str) -> Json | PitbirdError:
     return value
 
 
-def sheet_rows(path: Path, cells: Cells, anchors: Collection[str]) -> Iterator[Row]:
-    """Rows under the first line that names one of `anchors`; lines above it are a title."""
-    top = next((i for i, (_, row) in enumerate(cells) if any(field_name(cell) in anchors for cell in row)), None)
-    if top is None:
-        raise PitbirdError(path, f"no row has a column named {' or '.join(anchors)}", "Add a header row.")
-    header = [field_name(cell) for cell in cells[top][1]]
-    if twice := next((name for name in header if name and header.count(name) > 1), None):
-        raise PitbirdError(f"{path}, line {cells[top][0]}", f"the column {twice!r} appears twice", "Merge the two.")
-    numbered = not header[0]  # the index that pandas and R write
+def header_at(cells: Cells, anchors: Collection[str]) -> int | None:
+    """The first of the top rows that has the most of these columns. Rows above it are a title."""
+    top = [row for _, row in cells[:HEADER_WITHIN]]
+    scores = [(sum(field_name(cell) in anchors for cell in row), sum(map(bool, row)) > 1) for row in top]
+    return scores.index(best) if scores and (best := max(scores))[0] else None
+
+
+def sheet_rows(unit: str, cells: Cells, anchors: Collection[str]) -> Iterator[Row]:
+    """The rows under the header. `unit` is their place, less its number."""
+    if not cells:
+        return
+    if (top := header_at(cells, anchors)) is None:
+        widths = [sum(map(bool, row)) for _, row in cells[:HEADER_WITHIN]]
+        top = next(at for at, width in enumerate(widths) if 2 * width > max(widths))
+    header = cells[top][1]
+    names = [field_name(cell) for cell in header]
+    if twice := next((name for name, count in Counter(names).items() if name and count > 1), None):
+        raise PitbirdError(f"{unit} {cells[top][0]}", f"the column {twice!r} appears twice", "Merge the two.")
+    nameless = [at for at, name in enumerate(header) if at and not name]  # the first may be pandas' or R's index
     for line, row in cells[top + 1 :]:
-        place = f"{path}, line {line}"
-        if [field_name(cell) for cell in row] == header:
+        place = f"{unit} {line}"
+        if row[0].lower() == header[0].lower() and [field_name(cell) for cell in row] == names:
             continue
-        if any(cell and not name for name, cell in list(zip(header, row, strict=True))[numbered:]):
-            fix = "Put quotes round text that holds the separator."
+        if any(row[at] for at in nameless):
+            fix = "Name every column, and put quotes round text that holds the separator."
             yield place, PitbirdError(place, "the row has more cells than the header", fix)
         else:
-            yield place, {name: cell for name, cell in zip(header, row, strict=True) if name and cell}
+            yield place, {name: cell for name, cell in zip(header, row, strict=True) if name}

@@ -1,0 +1,51 @@
+"""What to tell someone whose columns are not pitbird's."""
+
+import json
+import re
+import shlex
+from difflib import get_close_matches
+from pathlib import Path
+
+from pitbird.tasks_lib.cases.fields import CASE_FIELDS
+from pitbird.tasks_lib.cases.readers.rows import field_name
+from pitbird.tasks_lib.config.project import find_root, slug
+from pitbird.tasks_lib.model import Json, PitbirdError
+
+QUESTION = re.compile(r"question|input|instruction|query|problem|text|message|ticket|body|sentence")
+ANSWER = re.compile(r"answer|label|expect|output|solution|reference|truth|gold|category|class|intent")
+
+
+def foreign_columns(path: Path, place: str, row: Json, has_tables: bool) -> PitbirdError:
+    names = {field_name(column): column for column in row}
+    others = [name for name in names if name not in CASE_FIELDS]
+    near = ((name, found[0]) for name in others if (found := get_close_matches(name, CASE_FIELDS - {*names}, 1, 0.85)))
+    if (meant := next(near, None)) and len(others) == 1 and not has_tables:
+        return PitbirdError(place, f"unknown key {meant[0]!r}", f"Did you mean {meant[1]!r}?")
+    asked: str = next((name for name in ("prompt", "messages") if name in names), "")
+    problem = f"unknown key {others[0]!r}" if asked and others else "no column is named `prompt` or `messages`"
+    by_length = sorted(others, key=lambda name: -len(str(row[names[name]])))
+    question = asked or next(filter(QUESTION.search, by_length), next(iter(by_length), "question"))
+    table = {asked or "prompt": variable(names.get(question, question))}
+    answers = [name for name in others if name != question and ANSWER.search(name)]
+    if answers and not names.keys() & {"expected", "target"}:
+        table["target"] = variable(names[answers[0]])
+    lead = f"Did you mean {meant[1]!r} for {meant[0]!r}? " if meant else ""
+    return PitbirdError(
+        place, problem, f"{lead}The columns are: {', '.join(list(row)[:30])}. {how_to_map(path, table)}"
+    )
+
+
+def variable(column: str) -> str:
+    name = field_name(column)
+    return f"{{{{ {name if name.isidentifier() else f'row[{column!r}]'} }}}}"
+
+
+def how_to_map(path: Path, table: dict[str, str]) -> str:
+    options = " ".join(f"--case {shlex.quote(f'{field}={template}')}" for field, template in table.items())
+    lines = "".join(f"\n{field} = {json.dumps(template, ensure_ascii=False)}" for field, template in table.items())
+    written = path.relative_to(root) if path.is_relative_to(root := find_root()) else path
+    suite = f"suites.{slug(path.stem).replace('.', '-')}"
+    return (
+        f"With a `case` table, columns are variables. Add\n\n{options}\n\nor put this in pitbird.toml, and run the "
+        f"suite by its name:\n\n[{suite}]\ncases = {json.dumps(str(written))}\n\n[{suite}.case]{lines}"
+    )

@@ -1,0 +1,20 @@
+"""`extract`: the part of a reply that `expected` and `target` see."""
+
+import re
+
+from pitbird.tasks_lib.grading.patterns import last_match, pattern_problem
+from pitbird.tasks_lib.model import PitbirdError
+
+BOLD = re.compile(r"(?<![\w*)])\*\*(?=\S)([^\n*]+)(?<=\S)\*\*(?!\*)")
+
+
+def check_extract(pattern: str | None, place: str) -> None:
+    if pattern is not None and (problem := pattern_problem(pattern)):
+        raise PitbirdError(f"{place}, extract", problem, "Correct the pattern.")
+
+
+def extracted(pattern: str | None, text: str) -> str | None:
+    """Models write `**Answer:** 4`, so bold marks are set aside, unless the pattern looks for them."""
+    if pattern is None:
+        return text
+    return last_match(pattern, BOLD.sub(r"\1", text) if "**" in text and r"\*" not in pattern else text)

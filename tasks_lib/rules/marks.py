@@ -1,0 +1,136 @@
+"""Cases with no check: a person's marks of paired replies, judged by the compare rule."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from pitbird.tasks_lib.model import UNGRADED, Case, Plan, Verdict, digest, worst
+from pitbird.tasks_lib.model.evidence import CompareEvidence, ReviewEvidence
+from pitbird.tasks_lib.model.settings import CompareSettings
+from pitbird.tasks_lib.rules import compare_text as text
+from pitbird.tasks_lib.rules.compare import compare
+from pitbird.tasks_lib.rules.comparison import CompareContext
+from pitbird.tasks_lib.rules.looks import Design
+from pitbird.tasks_lib.rules.pairing import EPSILON, Row, Side, Slot, Trials
+from pitbird.tasks_lib.system.figures import counted, some
+
+BETTER, WORSE, SAME = PAIR_MARKS = ("better", "worse", "same")
+
+
+class Pair(NamedTuple):
+    """The first try of a candidate and of its baseline at one case. A trial with no reply has no text."""
+
+    case: Case
+    rows: tuple[Row, Row]
+    texts: tuple[str | None, str | None]
+
+    @property
+    def needs_a_mark(self) -> bool:
+        return None not in self.texts and self.texts[0] != self.texts[1]
+
+
+def review_sample(cases: Sequence[Case], settings: CompareSettings) -> list[Case]:
+    """The cases to mark, in a random order that more cases leave as it is."""
+    return sorted((case for case in cases if not case.checked), key=lambda case: digest(case.id))[
+        : settings.review_pairs
+    ]
+
+
+def is_review_due(cases: Sequence[Case], settings: CompareSettings) -> bool:
+    return sum(not case.checked for case in cases) > settings.max_unchecked * len(cases) + EPSILON
+
+
+def with_marks(
+    verdict: Verdict, cases: Sequence[Case], pairs: Sequence[Pair], marks: Mapping[str, str], plan: Plan
+) -> Verdict:
+    """Join the verdict on the checked cases with that on the others. With no baseline there are no pairs."""
+    settings = plan.compare
+    unchecked, is_due, evidence = (
+        sum(not case.checked for case in cases),
+        is_review_due(cases, settings),
+        verdict.evidence,
+    )
+    if not unchecked or not isinstance(evidence, CompareEvidence):
+        return verdict
+    evidence = replace(evidence, unchecked=unchecked)
+    share = f"{unchecked:,} of {counted(len(cases), 'case')} {'has' if unchecked == 1 else 'have'} no check"
+    if not pairs:
+        reasons = [f"{share}, and there is no baseline to review them against."] if evidence.cases else []
+        alone = replace(verdict, result="hold" if is_due else "promote", reasons=tuple(reasons), evidence=evidence)
+        return _joined(replace(verdict, evidence=evidence), alone)
+    marked, review, price = _by_marks(verdict.arm, plan.baseline or "", pairs, marks, settings)
+    assert isinstance(marked.evidence, CompareEvidence)
+    reasons = [f"{share}. {marked.reasons[0]}", *marked.reasons[1:]]
+    if not evidence.cases:
+        kept = (
+            "no_replies",
+            "baseline",
+            "cost_per_1000",
+            "baseline_cost_per_1000",
+            "p50_seconds",
+            "baseline_p50_seconds",
+        )
+        evidence = replace(evidence, review=review, **{name: getattr(marked.evidence, name) for name in kept})
+        return replace(marked, reasons=(*reasons, *price), evidence=evidence)
+    counts = (
+        is_due
+        or marked.result == "reject"
+        or (marked.result == "hold" and not review.unmarked and review.worse > review.better)
+    )
+    marked = replace(marked, result=marked.result if counts else "promote", reasons=tuple(reasons))
+    return _joined(replace(verdict, evidence=replace(evidence, review=review)), marked)
+
+
+def _joined(checked: Verdict, marked: Verdict) -> Verdict:
+    """The worse of the two, with its reasons first."""
+    if worst([checked.result, marked.result]) == checked.result:
+        return replace(checked, reasons=(*checked.reasons, *marked.reasons))
+    return replace(checked, result=marked.result, reasons=(*marked.reasons, *checked.reasons))
+
+
+def _by_marks(
+    arm: str, baseline: str, pairs: Sequence[Pair], marks: Mapping[str, str], settings: CompareSettings
+) -> tuple[Verdict, ReviewEvidence, list[str]]:
+    """A mark is a win, a loss or a tie. Until the last is given, the rule takes an early look, which is stricter."""
+    ours: dict[Slot, Row] = {}
+    theirs: dict[Slot, Row] = {}
+    given: list[str | None] = []
+    for pair in pairs:
+        mark = marks.get(pair.case.id) if pair.needs_a_mark else SAME
+        given += [mark] * (None not in pair.texts)
+        for side, row, losing in zip((ours, theirs), pair.rows, (WORSE, BETTER), strict=True) if mark else ():
+            outcome = "soft_fail" if mark == losing else "pass"
+            side[pair.case.id, 1] = row if row.outcome in UNGRADED else row._replace(outcome=outcome)
+    arms, design = (Trials(arm, ours), Trials(baseline, theirs)), Design([pair.case for pair in pairs], checked=False)
+    # Marks say nothing of how often the baseline fails, so the tolerance does not shrink.
+    verdict = compare(*arms, CompareContext(design, replace(settings, min_margin_points=settings.margin_points)))
+    found = verdict.evidence
+    assert isinstance(found, CompareEvidence)
+    better, worse, same, unmarked = map(given.count, (*PAIR_MARKS, None))
+    review = ReviewEvidence(verdict.result, better, worse, same, unmarked, found.low, found.high)
+    every = [Side(Trials("", {(p.case.id, 1): p.rows[side] for p in pairs}), design.all) for side in (0, 1)]
+    reasons = _in_words(review, found, len(pairs) - len(given), settings)
+    return replace(verdict, reasons=tuple(reasons)), review, list(text.cost_and_latency(*every))
+
+
+def _in_words(review: ReviewEvidence, found: CompareEvidence, missing: int, settings: CompareSettings) -> list[str]:
+    tally = f"In review it is better on {review.better:,}, worse on {review.worse:,} and the same on {review.same:,}"
+    reasons = []
+    if review.unmarked and review.result == "hold":
+        reasons.append(f"Mark {counted(review.unmarked, 'pair')} of replies with `pitbird review`, or add checks.")
+    elif review.better + review.worse + review.same:
+        span = (
+            "" if found.smoke_test else f": {text.span(found.low or 0, found.high or 0, 1 - (found.confidence or 0))}"
+        )
+        reasons.append(f"{tally}{span}.")
+    if missing:
+        reasons.append(f"{counted(missing, 'case')} of the review lack a reply, which counts against promotion.")
+    if review.result == "hold" and not review.unmarked:
+        if found.worse_tags:
+            reasons.append(f"It is surely worse on the tag {some(found.worse_tags)}.")
+        elif found.smoke_test and not missing:
+            reasons.append(f"Under {settings.min_cases} marks, only a candidate that is never worse is promoted.")
+        elif not missing:
+            reasons.append("That does not decide it. Add cases or checks, or raise `review_pairs` and regrade.")
+    return reasons
