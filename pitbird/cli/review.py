@@ -88,7 +88,7 @@ def _ask_of_a_pair(pair: "Pair", swapped: bool) -> str | None:
     from pitbird.tasks_lib.rules.marks import BETTER, SAME, WORSE
 
     first, second = reversed(pair.texts) if swapped else pair.texts
-    _show_prompt(pair.case.prompt)
+    _show_prompt(pair.shared_prompt)
     console().print(side_by_side(("First", first or ""), ("Second", second or "")))
     mark = _ask(PAIR_QUESTION, {"b": BETTER, "w": WORSE, "s": SAME})
     return {BETTER: WORSE, WORSE: BETTER}.get(mark or "", mark) if swapped else mark

@@ -9,25 +9,27 @@ from pathlib import Path
 from pitbird.tasks_lib.cases.fields import CASE_FIELDS
 from pitbird.tasks_lib.cases.readers.rows import field_name
 from pitbird.tasks_lib.config.project import find_root, slug
+from pitbird.tasks_lib.grading.checks import CHECK_FIELDS
 from pitbird.tasks_lib.model import Json, PitbirdError
 
 QUESTION = re.compile(r"question|input|instruction|query|problem|text|message|ticket|body|sentence")
 ANSWER = re.compile(r"answer|label|expect|output|solution|reference|truth|gold|category|class|intent")
 
 
-def foreign_columns(path: Path, place: str, row: Json, has_tables: bool) -> PitbirdError:
+def foreign_columns(path: Path, place: str, row: Json, fields: Json) -> PitbirdError:
+    """`fields` are those that the row gives as it is."""
     names = {field_name(column): column for column in row}
     others = [name for name in names if name not in CASE_FIELDS]
     near = ((name, found[0]) for name in others if (found := get_close_matches(name, CASE_FIELDS - {*names}, 1, 0.85)))
-    if (meant := next(near, None)) and len(others) == 1 and not has_tables:
+    if (meant := next(near, None)) and len(others) == 1:
         return PitbirdError(place, f"unknown key {meant[0]!r}", f"Did you mean {meant[1]!r}?")
     asked: str = next((name for name in ("prompt", "messages") if name in names), "")
     problem = f"unknown key {others[0]!r}" if asked and others else "no column is named `prompt` or `messages`"
     by_length = sorted(others, key=lambda name: -len(str(row[names[name]])))
     question = asked or next(filter(QUESTION.search, by_length), next(iter(by_length), "question"))
     table = {asked or "prompt": variable(names.get(question, question))}
-    answers = [name for name in others if name != question and ANSWER.search(name)]
-    if answers and not names.keys() & {"expected", "target"}:
+    rest = [name for name in others if name != question]
+    if (answers := [*filter(ANSWER.search, rest), *rest[-1:]]) and fields.keys().isdisjoint((*CHECK_FIELDS, "python")):
         table["target"] = variable(names[answers[0]])
     lead = f"Did you mean {meant[1]!r} for {meant[0]!r}? " if meant else ""
     return PitbirdError(

@@ -12,6 +12,7 @@ from pitbird.tasks_lib.model.settings import Count, Settings
 
 YES_NO = {"yes": True, "y": True, "x": True, "true": True, "no": False, "n": False, "false": False}
 INPUT_FIELDS = ("system", "prompt", "messages", "tools")
+ROLE = re.compile(r"[a-z_]+")
 SYSTEM_ROLES = ("system", "developer")
 
 
@@ -69,8 +70,16 @@ def _messages(fields: CaseRow, place: str) -> tuple[Json, ...]:
         raise PitbirdError(place, "a case needs either `prompt` or `messages`", "Give exactly one of them.")
     if not all(isinstance(message.get("role"), str) for message in fields.messages):
         raise PitbirdError(place, "a message has no role", 'Write each as {"role": "user", "content": "..."}.')
-    messages = fields.messages or ({"role": "user", "content": fields.prompt},)
+    messages = tuple(_with_plain_role(message, place) for message in fields.messages) or (
+        {"role": "user", "content": fields.prompt},
+    )
     return ({"role": "system", "content": fields.system}, *messages) if (fields.system or "").strip() else messages
+
+
+def _with_plain_role(message: Json, place: str) -> Json:
+    if not ROLE.fullmatch(role := message["role"].strip().lower()):
+        raise PitbirdError(place, f"{message['role'][:40]!r} is no role", "Write system, user, assistant or tool.")
+    return message | {"role": role}
 
 
 def _typed(row: Json, place: str) -> CaseRow:

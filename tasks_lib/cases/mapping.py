@@ -77,7 +77,7 @@ class Mapping:
             elif named:
                 fields = {name: value for name, value in named.items() if name in CASE_FIELDS}
                 if len(fields) < len(named) and not (self.has_tables or "python" in fields):
-                    raise foreign_columns(self.path, place, row, self.has_tables)
+                    raise foreign_columns(self.path, place, row, fields)
                 yield self._mapped(Imported(fields, row), place, is_own=not self.has_tables)
 
     def _mapped(self, imported: Imported, place: str, is_own: bool) -> Mapped:
@@ -87,7 +87,7 @@ class Mapping:
         if self.has_tables:
             fields, variants = self._by_tables(fields, row, place)
         if not (is_own or self.asks or any(name in fields for name in ASKS)) and not any(map(_is_ask, row)):
-            raise foreign_columns(self.path, place, row, self.has_tables)
+            raise foreign_columns(self.path, place, row, fields)
         wanted = row if "python" in fields else None
         return Mapped(place, fields, variants, wanted, not (is_own or is_named), self.notes + notes)
 
@@ -102,14 +102,22 @@ class Mapping:
         variants = {key: _as_asked(templates.render(columns, place)) for key, templates in self.arms.items()}
         if self.asks and variants and fields.keys().isdisjoint(ASKS):
             fields["prompt"] = next(iter(variants.values()))["prompt"] if "prompt" not in given else ""
-        if "id" not in fields and (identity := self._identity(own, row)):
+        used = self._input_columns(row)
+        if self.asks and used and own.keys().isdisjoint(ASKS) and all(not str(cell).strip() for cell in used.values()):
+            problem = (
+                f"{' and '.join(sorted(used)[:5])} {'are' if len(used) > 1 else 'is'} empty, so the prompt asks nothing"
+            )
+            raise PitbirdError(place, problem, "Fill it in, or delete the row.")
+        if "id" not in fields and (identity := self._identity(own, used)):
             fields["id"] = identity
         return fields, variants
 
-    def _identity(self, own: Json, row: Json) -> str | None:
-        """A hash of the columns that the input is made from, so that editing a template changes no id."""
+    def _input_columns(self, row: Json) -> Json:
         named = {field_name(name): "" if value is None else text_cell(value) for name, value in row.items()}
-        used = named if WHOLE_ROW in self.in_input else {name: named[name] for name in self.in_input if name in named}
+        return named if WHOLE_ROW in self.in_input else {name: named[name] for name in self.in_input if name in named}
+
+    def _identity(self, own: Json, used: Json) -> str | None:
+        """A hash of the columns that the input is made from, so that editing a template changes no id."""
         written = {name: own[name] for name in INPUT_FIELDS if name in own}
         if used.keys() - set(INPUT_FIELDS) or written.keys().isdisjoint(ASKS):
             return digest(used, {} if self.asks else written)[:12] if used else None

@@ -26,7 +26,7 @@ def with_files_read(table: Json, root: Path) -> Json:
                 text = read_text(root / Path(name).expanduser(), MAX_TEMPLATE_BYTES)
                 if not text.strip():
                     raise PitbirdError(name, "the file is empty", "Write the template in it.")
-                return text.replace("\r\n", "\n").rstrip("\n")
+                return re.sub(r"\r\n?", "\n", text).rstrip()
         return value
 
     return {name: read(value) for name, value in table.items()}

@@ -11,7 +11,7 @@ TYPOGRAPHY |= {ord(mark): plain for marks, plain in PLAIN.items() for mark in ma
 SPACES = re.compile(r"\s{2,}|[^\S ]")
 MARKS = re.compile(r"[*_`~\\<]")
 TAGS = r"</?(?:b|i|u|em|strong|code|mark)>"
-EMPHASIS = re.compile(rf"{TAGS}|`+|~~|\\(?=[^\w\s]|_)|(?<!\w)[*_]++|(?>[*_]+)(?![^\W_])|(?<!\d)\*\*+|\*\*+(?!\d)")
+EMPHASIS = re.compile(rf"{TAGS}|`+|~~|\\(?=[^\w\s]|_)|(?<![\w\\])[*_]++|(?>[*_]+)(?![^\W_])|(?<!\d)\*\*+|\*\*+(?!\d)")
 ANY_EMPHASIS = re.compile(rf"{TAGS}|[*_`~\\]")
 GROUPING = re.compile(r"(?<![\d.,])\d{1,3}(?:,\d{3})+(?!,?\d)")
 STARTS_INSIDE_A_NUMBER = re.compile(r"(?<=[\d\s]\.)|(?<=^[-.])|(?<=[^\w)\]%-]-)|(?<=\d,)(?=\d{3}(?!\d))")

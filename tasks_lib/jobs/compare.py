@@ -33,7 +33,9 @@ class CompareJob(Job):
     def plan_work(cls, request: Request, suite: Suite, arms: Sequence[AnyArm], config: Config) -> Work:
         work = super().plan_work(request, suite, arms, config)
         if any(isinstance(case, CommitCase) for case in work.cases):
-            work = work._replace(arms=[for_a_repository(arm) if isinstance(arm, AgentArm) else arm for arm in arms])
+            work = work._replace(
+                arms=[for_a_repository(arm) if isinstance(arm, AgentArm) else arm for arm in work.arms]
+            )
         return with_named_baseline(work, request, config.home) if request.against else work
 
     @classmethod

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
-from pitbird.tasks_lib.arms.agents.own_project import in_its_project
+from pitbird.tasks_lib.arms.agents.own_project import for_cases
 from pitbird.tasks_lib.cases.mapping import CaseTables
 from pitbird.tasks_lib.cases.suite import SuiteReader, read_suite
 from pitbird.tasks_lib.config.case_table import table_of, with_files_read
@@ -105,9 +105,7 @@ class Job(TrialRules, ABC):
 
         reader = SuiteReader(suite.path, config, tables_for(request, arms, config))
         cases, notes = preflight(reader.cases, arms, config)
-        if not any(isinstance(case, CodeCase) for case in cases):
-            answers = [suite.path, *(config.path(other.cases) for other in config.suites.values())]
-            arms = [in_its_project(arm, config.root, answers) if isinstance(arm, AgentArm) else arm for arm in arms]
+        arms = [for_cases(arm, suite.path, cases) if isinstance(arm, AgentArm) else arm for arm in arms]
         repeats = request.repeats or suite.settings.repeats or config.run.repeats or cls.usual_repeats(arms, cases)
         return Work(arms, arms[0].name if cls.paired and arms[1:] else None, cases, repeats, reader.notes + notes)
 

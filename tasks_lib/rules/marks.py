@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pitbird.tasks_lib.model import UNGRADED, Case, Plan, Verdict, digest, worst
+from pitbird.tasks_lib.model import UNGRADED, Case, Plan, PromptCase, Verdict, digest, worst
 from pitbird.tasks_lib.model.evidence import CompareEvidence, ReviewEvidence
 from pitbird.tasks_lib.model.settings import CompareSettings
 from pitbird.tasks_lib.rules import compare_text as text
@@ -24,6 +24,13 @@ class Pair(NamedTuple):
     case: Case
     rows: tuple[Row, Row]
     texts: tuple[str | None, str | None]
+
+    @property
+    def shared_prompt(self) -> str:
+        """Less a system message that only some arms were sent, which would tell their replies apart."""
+        messages, variants = self.case.messages, self.case.variants if isinstance(self.case, PromptCase) else None
+        is_shared = messages[0].get("role") == "user" or all(own[0] == messages[0] for own in (variants or {}).values())
+        return replace(self.case, messages=messages if is_shared else messages[1:]).prompt
 
     @property
     def needs_a_mark(self) -> bool:

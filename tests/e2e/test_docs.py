@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+import xlsxwriter
 
 from pitbird.cli import build
 from tests.endpoint import TOOL, prompt, refund
@@ -31,6 +32,7 @@ TICKETS = {"pass": 2, "soft_fail": 2}
 STEPS = {
     "README.md": [Step("demo"), Step("init"), Step("run", 0, {"pass": 2}), Step("serve")],
     "compare.md": [
+        Step("run", 0, {"pass": 2}),
         Step("run"),
         Step("run", 3, TICKETS),
         Step("show", 3),
@@ -96,6 +98,10 @@ def follow(pitbird, endpoint, sql, monkeypatch):
             "cases/canary/cases.jsonl": Path("tickets.jsonl").read_text(),
         }
     )
+    write({"triage.txt": "Name the team."})
+    with xlsxwriter.Workbook("tickets.xlsx") as book:
+        (sheet := book.add_worksheet()).write_row(0, 0, ["Ticket", "Team"])
+        sheet.write_row(1, 0, ["Charged twice", "Billing is null"])
     write_cases(({"prompt": f"Refund {n}", "tools": [TOOL]} for n in range(5)), "traffic.jsonl")
 
     def run(page):

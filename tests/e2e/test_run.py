@@ -49,7 +49,7 @@ def test_the_exit_status_is_the_worst_verdict_and_failures_are_named(pitbird, en
 def test_unchecked_cases_are_kept_and_outside_the_rates(pitbird, endpoint, sql, monkeypatch):
     monkeypatch.setenv("MODEL_BASE_URL", endpoint().url)
     monkeypatch.setenv("MODEL_NAME", "m")
-    pitbird("run", write_cases([{"prompt": "Say 1", "expected": 1}, {"prompt": "Say 2"}]), status=0)
+    pitbird("run", write_cases([{"prompt": "Say 1", "expected": 1}, {"prompt": "Say 2"}]), status=3)
     assert sql("SELECT arm, planned, passed, unchecked FROM scores") == [
         {"arm": "m", "planned": 1, "passed": 1, "unchecked": 1}
     ]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 from pitbird.tasks_lib.runs.lookup import find_run
 from tests.helpers import ROOT, write, write_cases
@@ -91,6 +92,17 @@ def test_a_project_stored_in_format_4_opens_whole(pitbird, sql, project):
     shown, resumed = (pitbird(command, "--json", status=1).json for command in ("show", "resume"))
     assert (resumed["scores"], resumed["verdicts"]) == (shown["scores"], shown["verdicts"])
     pitbird("check")
+
+
+def test_a_project_stored_in_format_5_opens_whole(pitbird, sql, project):
+    shutil.copytree(ROOT / "tests/fixtures/format-5", project / ".pitbird")
+    shutil.move(".pitbird/pitbird.toml", project)
+    assert sql("SELECT arm, field FROM field_scores WHERE passed = 0") == [{"arm": "short", "field": "by"}]
+    shown = pitbird("show", "--json", status=3).json
+    assert shown["verdicts"][0]["evidence"]["review"]["same"] == 1
+    assert pitbird("resume", "--json", status=3).json["scores"] == shown["scores"]
+    assert "[system]" not in pitbird("review", "--again", typed="s\n", status=3).out
+    assert "Pass rate of each field" in Path(pitbird("report").out.strip()).read_text()
 
 
 def test_a_verdict_of_an_earlier_rule_stands_and_a_regrade_uses_todays(pitbird, project):

@@ -123,7 +123,6 @@ def test_an_installed_copy_that_holds_the_answer_is_hidden_or_refused(pitbird, e
     ("arm", "words"),
     [
         ('agent = "claude"\nexecutable = "absent/claude"', "npm install -g @anthropic-ai/claude-code"),
-        ('command = ["true"]', "version_command"),
         ('command = ["true"]\nversion_command = ["false"]', "gave no version"),
         ('command = ["true"]\nversion_command = ["echo", "1"]\nmcp_servers = ["docs"]', "no MCP server named 'docs'"),
         ('command = ["true"]\nversion_command = ["echo", "1"]\nconfig = ["absent.md"]', "holds no agent configuration"),

@@ -40,7 +40,7 @@ def test_the_references_name_every_key_field_and_column():
         for key in kind.__struct_fields__
     }
     assert {key for key in keys if f"`{key}`" not in PAGES["config.md"] + PAGES["methods.md"]} == set()
-    assert {key for key in CASE_FIELDS if f"`{key}`" not in PAGES["cases.md"]} == set()
+    assert {key for key in CASE_FIELDS if f"`{key}`" not in PAGES["cases.md"] + PAGES["checks.md"]} == set()
     with history.in_memory() as db:
         for table in (*history.LARGE, *history.SMALL, *history.VIEWS):
             row = re.search(rf"^\| `{table}` \|.*", PAGES["tables.md"], re.M)[0]

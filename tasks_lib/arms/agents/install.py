@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from pitbird.tasks_lib.arms.agents.clis import cli_of
 from pitbird.tasks_lib.arms.agents.configuration import with_configuration
-from pitbird.tasks_lib.arms.agents.own_project import lend_project
+from pitbird.tasks_lib.arms.agents.own_project import in_its_project, lend_project
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.model import AgentArm, PitbirdError
 from pitbird.tasks_lib.model.settings import SandboxSettings
@@ -26,7 +26,7 @@ def installed(arm: AgentArm, config: Config) -> AgentArm:
     command, version = (tuple(map(placed, words)) for words in (arm.command, arm.version_command))
     arm = replace(arm, executable=arm.executable and placed(arm.executable), command=command, version_command=version)
     working_kind(config.sandbox.kind)
-    arm = replace(arm, cli_version=_commit_of(config.root) if arm.command else arm.cli_version)
+    arm = in_its_project(replace(arm, cli_version=_commit_of(config.root)) if arm.command else arm, config)
     return with_configuration(replace(arm, cli_version=cli_version(arm, config.sandbox)), config)
 
 
@@ -55,9 +55,9 @@ def needed_files(argv: tuple[str, ...]) -> tuple[Path, ...]:
 
 def cli_version(arm: AgentArm, sandbox: SandboxSettings) -> str:
     """Ask for the version inside the sandbox, which also proves that the program can start there."""
+    argv: tuple[str, ...] = (str(program(arm)), *cli_of(arm).version_arguments)
     if arm.command and not arm.version_command:
         return arm.cli_version
-    argv: tuple[str, ...] = (str(program(arm)), *cli_of(arm).version_arguments)
     if arm.version_command:
         argv = (str(program(arm, arm.version_command[0])), *arm.version_command[1:])
     try:

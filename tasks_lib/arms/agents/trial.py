@@ -100,6 +100,7 @@ def _attempt_of(result: ProcessResult, relay: Relay, space: Workspace, before: s
     if isinstance(outcome, Failure):
         return replace(made, failure=outcome)
     turns = ending.turns or relay.turns or None
+    outcome = outcome if before else replace(outcome, text=outcome.text.removesuffix("\n"))  # print() adds it
     reply = replace(outcome, edits=edits, turns=turns, served_model=relay.served_model, cli_version=arm.cli_version)
     return replace(made, reply=reply)
 

@@ -20,6 +20,7 @@ Cells = list[tuple[int, list[str]]]
 Row = tuple[str, Json | PitbirdError]
 
 BETWEEN = re.compile(r"(?:[\s,\ufeff\x1a]+|(?:#|//)[^\n]*)*")
+TOTAL = re.compile(r"(grand )?totals?:?", re.I)
 HALF_PAIR = re.compile(r"\\u[dD][89a-fA-F]")
 
 
@@ -124,7 +125,14 @@ def sheet_rows(unit: str, cells: Cells, anchors: Collection[str]) -> Iterator[Ro
         place = f"{unit} {line}"
         if row[0].lower() == header[0].lower() and [field_name(cell) for cell in row] == names:
             continue
-        if any(row[at] for at in nameless):
+        if row[0] == "```" and not any(row[1:]):  # it was pasted from a chat
+            continue
+        if line == cells[-1][0] and TOTAL.fullmatch(next(filter(None, row))):
+            yield (
+                place,
+                PitbirdError(place, "the last row looks like a total", "Delete it or, if it is data, move it up."),
+            )
+        elif any(row[at] for at in nameless):
             fix = "Name every column, and put quotes round text that holds the separator."
             yield place, PitbirdError(place, "the row has more cells than the header", fix)
         else:

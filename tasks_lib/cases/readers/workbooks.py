@@ -46,7 +46,7 @@ def _sheets(path: Path) -> Iterator[tuple[str, Cells]]:
                     texts = (list(map(_text, row)) for row in sheet.to_python(preserve_errors=True))
                     yield about.name, [(line, row) for line, row in enumerate(texts, sheet.start[0] + 1) if any(row)]
     except (CalamineError, zipfile.BadZipFile, OSError) as error:
-        fix = "Save it again as .xlsx with no password, or as CSV."
+        fix = "Save it again as .xlsx, with no password and no stray cells far from the table; or as CSV."
         raise PitbirdError(path, f"cannot be read as a workbook ({error})", fix) from None
 
 

@@ -30,7 +30,7 @@ class Command(AgentCli):
 
     def read_ending(self, result: ProcessResult) -> Ending:
         error = (result.tail or f"exit status {result.status}") if result.status else None
-        return Ending(result.stdout[-200_000:].removesuffix("\n"), error)
+        return Ending(result.stdout[-200_000:], error)
 
     def explain(self, arm: AgentArm, ending: Ending, result: ProcessResult, edited: bool) -> Reply | Failure | None:
         """Classify its last line of stderr. That may quote the model, so it never stops the arm."""
