@@ -77,13 +77,14 @@ def _failure(reply: Reply, reason: str, detail: str) -> Grade:
 
 
 def _by_checks(case: PromptCase, checks: Sequence[Check], reply: Reply) -> Grade:
+    tools: Sequence[Json] = case.tools
     for check in checks:
-        reply = check.as_read(reply, case.tools)
-    text, broken = normalized(reply.text), None if reply.is_refusal else unusable(reply, case.tools)
+        reply, tools = check.as_read(reply, tools)
+    text, broken = normalized(reply.text), None if reply.is_refusal else unusable(reply, tools)
     if broken and reply.finish not in ("stop", "length"):
         return Grade("hard_fail", *broken)
     failures = (failure for check in checks for failure in check.failures(text, reply))
-    if broken and (any(failures) or not _is_covered(checks, text.strip(), reply, case.tools)):
+    if broken and (any(failures) or not _is_covered(checks, text.strip(), reply, tools)):
         return Grade("hard_fail", *broken)
     right = tuple(name for check in checks for name in check.right_fields(text))
     if failed := list(failures):

@@ -124,7 +124,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(name, text, words):
 
 
 def test_a_bfcl_category():
-    properties = {"city": {"type": "string"}, "days": {"type": "float"}, "span": {"type": "dict"}}
+    properties = {"city": {"type": "string", "enum": ["NYC"]}, "days": {"type": "float"}, "span": {"type": "dict"}}
     function = {"name": "trip.plan", "parameters": {"type": "dict", "properties": properties, "required": ["city"]}}
     write_cases(
         ({"id": name, "question": [CHAT], "function": [function]} for name in ("simple_0", "irrelevance_0")), "b.json"

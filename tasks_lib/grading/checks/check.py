@@ -32,9 +32,9 @@ class Check(Record, frozen=True):
         """Whether it asks for something, so that a refusal which passes it is the right answer."""
         return True
 
-    def as_read(self, reply: Reply, tools: Sequence[Json]) -> Reply:
-        """The reply, less what this check says makes no difference."""
-        return reply
+    def as_read(self, reply: Reply, tools: Sequence[Json]) -> tuple[Reply, Sequence[Json]]:
+        """The reply and the tools, less what this check says makes no difference."""
+        return reply, tools
 
     def right_fields(self, text: str) -> tuple[str, ...]:
         return ()

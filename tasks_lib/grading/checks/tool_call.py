@@ -83,18 +83,22 @@ class CallsTools(Check, frozen=True):
                 problem = f"the call of {call.name!r} has more than one of `arguments`, `including` and `one_of`"
                 raise PitbirdError(place, problem, "Keep one.")
 
-    def as_read(self, reply: Reply, tools: Sequence[Json]) -> Reply:
-        """Where a subset of the arguments is enough, a null for an optional one is as good as none."""
-        lenient = {call.name for call in self.tool_call or () if (call.including, call.one_of) != (None, None)}
-        schemas = {tool["function"]["name"]: tool["function"].get("parameters") or {} for tool in tools}
+    def as_read(self, reply: Reply, tools: Sequence[Json]) -> tuple[Reply, Sequence[Json]]:
+        """A null for an optional argument is as good as none, and a value that `one_of` lists needs no schema."""
+        listed = {call.name for call in self.tool_call or () if call.one_of is not None}
+        if not (lenient := listed | {call.name for call in self.tool_call or () if call.including is not None}):
+            return reply, tools
+        required = {t["function"]["name"]: (t["function"].get("parameters") or {}).get("required") or [] for t in tools}
 
         def without_nulls(call: ToolCall) -> ToolCall:
             if call.name not in lenient or not (given := arguments_of(call)):
                 return call
-            required = schemas[call.name].get("required") or ()
-            return ToolCall(call.name, json.dumps({k: v for k, v in given.items() if v is not None or k in required}))
+            kept = {name: value for name, value in given.items() if value is not None or name in required[call.name]}
+            return ToolCall(call.name, json.dumps(kept))
 
-        return replace(reply, tool_calls=tuple(map(without_nulls, reply.tool_calls))) if lenient else reply
+        unbound = [{"function": {"name": name, "parameters": {"required": required[name]}}} for name in listed]
+        others = [tool for tool in tools if tool["function"]["name"] not in listed]
+        return replace(reply, tool_calls=tuple(map(without_nulls, reply.tool_calls))), others + unbound
 
     def failures(self, text: str, reply: Reply) -> Failures:
         wanted, made = self.tool_call or (), reply.tool_calls
