@@ -7,8 +7,8 @@ import json
 import sys
 from pathlib import Path
 
-from pitbird.tasks_lib.cases.mapping import CaseTables
 from pitbird.tasks_lib.cases.suite import read_suite
+from pitbird.tasks_lib.cases.tables import CaseTables
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.grading.replies import grade
 from pitbird.tasks_lib.model import Reply

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from pitbird.tasks_lib.cases.fields import CASE_FIELDS, to_case
 from pitbird.tasks_lib.cases.files import read_case_file
 from pitbird.tasks_lib.cases.folders import read_metadata
-from pitbird.tasks_lib.cases.mapping import CaseTables
 from pitbird.tasks_lib.cases.readers.rows import field_name
+from pitbird.tasks_lib.cases.tables import CaseTables
 from pitbird.tasks_lib.config.user_files import read_text
 from pitbird.tasks_lib.jobs import job_of
 from pitbird.tasks_lib.model import Case, CodeCase, Json, PitbirdError, PromptCase, indented_json, suggest

@@ -3,7 +3,9 @@
 import json
 import re
 import shlex
+from collections.abc import Container, Iterable
 from difflib import get_close_matches
+from functools import cache
 from pathlib import Path
 
 from pitbird.tasks_lib.cases.fields import CASE_FIELDS
@@ -12,6 +14,7 @@ from pitbird.tasks_lib.config.project import find_root, slug
 from pitbird.tasks_lib.grading.checks import CHECK_FIELDS
 from pitbird.tasks_lib.model import Json, PitbirdError
 
+EASILY_MISSPELT = ("expected", "required", "forbidden", "critical", "json_schema", "response_format")
 QUESTION = re.compile(r"question|input|instruction|query|problem|text|message|ticket|body|sentence")
 ANSWER = re.compile(r"answer|label|expect|output|solution|reference|truth|gold|category|class|intent")
 
@@ -35,6 +38,19 @@ def foreign_columns(path: Path, place: str, row: Json, fields: Json) -> PitbirdE
     return PitbirdError(
         place, problem, f"{lead}The columns are: {', '.join(list(row)[:30])}. {how_to_map(path, table)}"
     )
+
+
+def refuse_misspelt_checks(unused: Iterable[str], given: Container[str], place: str) -> None:
+    """With a table any column may be there, but one that is nearly a check's name would pass for that check."""
+    for column in unused:
+        if (meant := _misspelt(column)) and meant not in given:
+            fix = f'Did you mean {meant!r}? If it is no check, rename it, or set {meant} = "" in the `case` table.'
+            raise PitbirdError(place, f"unknown key {column!r}", fix)
+
+
+@cache
+def _misspelt(column: str) -> str | None:
+    return next(iter(get_close_matches(column, EASILY_MISSPELT, 1, 0.87)), None)
 
 
 def variable(column: str) -> str:

@@ -11,7 +11,8 @@ from pitbird.tasks_lib.model import Json, PitbirdError, PromptCase, digest, sugg
 from pitbird.tasks_lib.model.settings import Count, Settings
 
 YES_NO = {"yes": True, "y": True, "x": True, "true": True, "no": False, "n": False, "false": False}
-INPUT_FIELDS = ("system", "prompt", "messages", "tools")
+ASKS = ("prompt", "messages")
+INPUT_FIELDS = ("system", *ASKS, "tools")
 ROLE = re.compile(r"[a-z_]+")
 SYSTEM_ROLES = ("system", "developer")
 
@@ -32,6 +33,10 @@ class CaseRow(Settings, frozen=True):
 
 
 CASE_FIELDS = frozenset((*CaseRow.__struct_fields__, *CHECK_FIELDS))
+
+
+def filled(row: Json) -> Json:
+    return {name: value for name, value in row.items() if value is not None and value != ""}
 
 
 def to_case(row: Json, place: str) -> PromptCase:

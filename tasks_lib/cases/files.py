@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from pitbird.tasks_lib.cases.mapping import CaseTables, Mapped, Mapping
+from pitbird.tasks_lib.cases.mapping import Mapped, Mapping
 from pitbird.tasks_lib.cases.readers import CASE_FILES, TEXT_FILES, YAML, file_rows
+from pitbird.tasks_lib.cases.tables import CaseTables
 from pitbird.tasks_lib.config.user_files import check_size
 from pitbird.tasks_lib.model import PitbirdError
 from pitbird.tasks_lib.system.limited import limited

@@ -9,11 +9,13 @@ from typing import Any
 
 from pitbird.tasks_lib.cases.advice import how_to_map
 from pitbird.tasks_lib.cases.data_sets.promptfoo import FILE, as_test, file_named, loaded
-from pitbird.tasks_lib.cases.mapping import CaseTables, Mapped, Mapping
+from pitbird.tasks_lib.cases.mapping import Mapped, Mapping
 from pitbird.tasks_lib.cases.readers import file_rows
 from pitbird.tasks_lib.cases.readers.rows import Row
 from pitbird.tasks_lib.cases.readers.yaml_files import Document, items_of, sections_of, yaml_rows
+from pitbird.tasks_lib.cases.tables import CaseTables
 from pitbird.tasks_lib.config.cells import one_or_many
+from pitbird.tasks_lib.config.user_files import read_text
 from pitbird.tasks_lib.config.validate import convert
 from pitbird.tasks_lib.model import Json, PitbirdError
 
@@ -65,6 +67,11 @@ class _Config:
             written = written.get("raw") or written.get("id")
         if not (isinstance(written, str) and NAMES_A_FILE.fullmatch(written)):
             return [written]
+        if "*" in written:
+            return [prompt for file in self._files(written, place) for prompt in self._prompts(f"{FILE}{file}", place)]
+        if written.endswith(".json") and "{%" in read_text(file_named(written, self.path, place)):
+            fix = "Write the chat as `messages` in the `case` table, or in each row."
+            raise PitbirdError(place, f"the loops or conditions of {written} cannot be honoured", fix)
         content = loaded(FILE + written.removeprefix(FILE), self.path, place)
         return [part.strip() for part in re.split(r"(?m)^---\s*$", content)] if isinstance(content, str) else [content]
 
@@ -80,11 +87,14 @@ class _Config:
         if isinstance(item, dict):
             yield place, item
             return
-        pattern = file_named(convert(item, str, place), self.path, place)
-        if not (files := sorted(Path(pattern.anchor).glob(str(pattern.relative_to(pattern.anchor))))):
-            raise PitbirdError(place, f"there is no file {item}", "Save those tests as a file, and name it here.")
-        for file in files:
+        for file in self._files(convert(item, str, place), place):
             yield from file_rows(file, anchors)
+
+    def _files(self, written: str, place: str) -> list[Path]:
+        pattern = file_named(written, self.path, place)
+        if not (files := sorted(Path(pattern.anchor).glob(str(pattern.relative_to(pattern.anchor))))):
+            raise PitbirdError(place, f"there is no file {written}", "Save it beside the config, and name it there.")
+        return files
 
     def _merged(self, default: Json, test: Json, place: str) -> Json:
         merged = default | test

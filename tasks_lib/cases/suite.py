@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from pitbird.tasks_lib.cases.fields import reworded, to_case
 from pitbird.tasks_lib.cases.files import read_case_file
-from pitbird.tasks_lib.cases.mapping import CaseTables, Mapped
+from pitbird.tasks_lib.cases.mapping import Mapped
 from pitbird.tasks_lib.cases.readers import CASE_FILES
+from pitbird.tasks_lib.cases.tables import CaseTables
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.grading.checks.target import has_a_number
 from pitbird.tasks_lib.grading.functions import find_function
-from pitbird.tasks_lib.model import Case, CodeCase, PitbirdError, PromptCase
+from pitbird.tasks_lib.model import Case, CodeCase, PitbirdError, PromptCase, digest
 from pitbird.tasks_lib.system.figures import counted
 from pitbird.tasks_lib.system.secrets import Hit, secret_among
 
@@ -45,10 +46,7 @@ class SuiteReader:
                 raise PitbirdError(place, f"`{option}` applies to no case", f"It needs {NEEDS[option]}.")
         self._refuse_secrets([case for case in self._cases.values() if not isinstance(case, CodeCase)])
         self.cases = shuffled(self._cases.values())
-        self.notes = [
-            *self._notes,
-            *[f"Left out {counted(self._copies, 'repeated row')}."] * bool(self._copies),
-        ]
+        self.notes = list(self._notes) + [f"Left out {counted(self._copies, 'repeated row')}."] * bool(self._copies)
 
     def _read(self, path: Path) -> None:
         if path.is_dir():
@@ -64,10 +62,8 @@ class SuiteReader:
             raise PitbirdError(path, "this is one case, not a suite", "Name the folder that holds it.")
         for place, case in read_case_folders(path, self.config):
             if self.tables.are_given:
-                fix = "Keep it to suites of case files."
-                raise PitbirdError(
-                    place, "a `case` table, of the suite or of an arm, cannot apply to a folder's case", fix
-                )
+                problem = "a `case` table, of the suite or of an arm, cannot apply to a folder's case"
+                raise PitbirdError(place, problem, "Keep it to suites of case files.")
             self._add(place, case)
 
     def _case_of(self, mapped: Mapped, folder: Path) -> PromptCase:
@@ -80,10 +76,9 @@ class SuiteReader:
         if mapped.variants:
             case = replace(case, variants={key: reworded(fields, own, place) for key, own in mapped.variants.items()})
         if "python" in fields:
+            first = self.config.root if "python" in self.tables.suite else folder
             try:
-                function = self._function(
-                    fields["python"], self.config.root if "python" in self.tables.suite else folder
-                )
+                function = self._function(fields["python"], first)
             except PitbirdError as error:
                 raise PitbirdError(f"{place}, python", error.problem, error.fix) from None
             case = replace(case, python=function, row=mapped.row)
@@ -95,8 +90,8 @@ class SuiteReader:
             if not may_repeat:
                 fix = "Give each its own `id`."
                 raise PitbirdError(place, f"this case repeats the id or the input of {self._places[case.id]}", fix)
-            renamed = replace(case, id=f"{case.id}-{case.version[:6]}")
-            if twin.version == case.version or renamed.id in self._cases:
+            renamed = replace(case, id=f"{case.id}-{digest(replace(case, tags=()))[:6]}")
+            if replace(twin, tags=case.tags) == case or renamed.id in self._cases:
                 self._copies += 1
                 return
             case = renamed

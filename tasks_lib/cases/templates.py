@@ -18,6 +18,9 @@ SECONDS = 1
 SYNTAX = re.compile(r"\{[{%#]")
 ONE_EXPRESSION = re.compile(r"\{\{[-+]?(.*?)[-+]?\}\}", re.DOTALL)
 
+IN_ONE_PAIR = re.compile(r"(?<!\{)\{(\w+)\}(?!\})")
+FALSE = ("FALSE", "False", "false")
+
 Render = Callable[[Json], Any]
 
 
@@ -26,6 +29,13 @@ class Columns(dict[str, Any]):
 
     def __missing__(self, name: str) -> Any:
         return {field_name(key): value for key, value in self.items()}[field_name(str(name))]
+
+
+class _False(str):
+    """A sheet's FALSE, which is text but must not satisfy an `if`."""
+
+    def __bool__(self) -> bool:
+        return False
 
 
 class _Sandbox(SandboxedEnvironment):
@@ -66,6 +76,7 @@ class Templates:
         self.owner, self.chars = owner, 0
         self.names: dict[str, set[str]] = {field: set() for field in table}
         self._variables: set[str] = set()
+        self._slips = {field_name(name): field for field, value in table.items() for name in _bare_names(field, value)}
         self._renders: dict[str, Render] = {}
         for field, value in table.items():
             try:
@@ -102,6 +113,12 @@ class Templates:
         by_name = {field_name(name): value for name, value in row.items()} | {WHOLE_ROW: row.get(WHOLE_ROW, columns)}
         variables = {name: by_name[key] for name in self._variables if (key := field_name(name)) in by_name}
         variables |= {name: row[name] for name in self._variables if name in row}
+        variables = {name: _False(value) if value in FALSE else value for name, value in variables.items()}
+        if slip := next((name for name in self._slips if name in by_name and name != WHOLE_ROW), None):
+            problem = f"{self.owner} `{self._slips[slip]}` has the name of the column {slip!r}, and not its value"
+            raise PitbirdError(
+                place, problem, f"Write {{{{ {slip} }}}}. For the word itself, write {{{{ '{slip}' }}}}."
+            )
         allow_seconds(SECONDS)
         try:
             return {field: self._field(field, variables, row, place) for field in self._renders}
@@ -126,6 +143,15 @@ class Templates:
             limits = f"{MAX_ROW_BYTES >> 20} MB for a row or {MAX_FILE_BYTES >> 30} GB for a file"
             raise PitbirdError(place, f"{self.owner} `{field}` gives over {limits}", "Shorten it, or split the file.")
         return value
+
+
+def _bare_names(field: str, value: object) -> list[str]:
+    """What may be a column's name with its braces forgotten, or with Python's single ones."""
+    if not isinstance(value, str):
+        return []
+    if field in ("target", "expected"):
+        return [value.strip("{} ")] if "{{" not in value else []
+    return IN_ONE_PAIR.findall(value) if field in ("system", "prompt") and not SYNTAX.search(value) else []
 
 
 def _columns_in(tree: nodes.Template) -> set[str]:

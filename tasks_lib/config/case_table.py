@@ -64,14 +64,25 @@ def options_of(table: Mapping[str, object]) -> tuple[str, ...]:
 
 
 def rooted(options: Iterable[str], root: Path) -> tuple[str, ...]:
-    """The options, with paths that start from the project's folder and not from the current one."""
+    """One command's options, checked, and with paths that start from the project's folder."""
 
     def moved(name: str, template: str) -> str:
         if file := NAMES_A_FILE.fullmatch(template):
             return _file_option(os.path.relpath(Path(file["at"] or file["table"]).expanduser(), root))
         return os.path.relpath(template, root) if name == "python" and template and "{{" not in template else template
 
-    return tuple(f"{name}={moved(name, template)}" for name, template in map(_split, options))
+    given: dict[str, str] = {}
+    for name, template in map(_split, options):
+        if name in given:
+            raise PitbirdError(
+                "--case", f"`{name}` is given twice", f"""Give it once, as a list: {name}='["a", "b"]'."""
+            )
+        if name in ARM_FIELDS and os.path.isfile(template):  # noqa: PTH113 - any text
+            raise PitbirdError(
+                "--case", f"the `{name}` would be the name of a file, and not its text", f"Write {name}=@{template}."
+            )
+        given[name] = moved(name, template)
+    return tuple(f"{name}={template}" for name, template in given.items())
 
 
 def _file_option(path: object) -> str:

@@ -1,6 +1,7 @@
 """Whether a short answer is the right one, whatever its case, its punctuation and the spelling of its number."""
 
 import re
+import unicodedata
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -8,16 +9,17 @@ from pitbird.tasks_lib.grading.phrases import folded
 
 MOST_WRAPPERS, LONGEST_NUMBER = 12, 200
 FENCE = re.compile(r"\A\s*```[\w+-]*[ \t]*\n(.*)\n\s*```\s*\Z", re.DOTALL)
-LEADING = re.compile(r"(?:#{1,6} |[-*>•] |\*\*+|`+|\.\.\.|[\"'¿¡「:,; ])*+")
+LEADING = re.compile(r"(?:#{1,6} |[*•] |[->] (?!\d)|\*\*+|`+|\.\.\.|[\"'¿¡「:,; ])*+")
 TRAILING = "\"'`.,;:!?。、」 "
 WRAPPED = re.compile(
-    r"([*_]+|~~|\$\$?)(?P<a>.+)\1|\\(?:boxed|text|textbf|mathbf)\{(?P<b>.+)\}|\\[(\[](?P<c>.+)\\[)\]]"
+    r"([*_]+|\$\$?)(?P<a>.+)\1|\\(?:boxed|text|textbf|mathbf)\{(?P<b>.+)\}|\\[(\[](?P<c>.+)\\[)\]]"
     r"|\((?P<d>[^(),]+)\)|\[(?P<e>[^\[\],]+)\]|(?P<f>\w)\)|(?P<g>.*[^*])\*\*"
 )
+BESIDE_A_SIGN = re.compile(r"(?<=[,:;=+*/^(\[{]) | (?=[,:;=+*/^)\]}])")
 LATEX = re.compile(r"\\(?=[$%])|\\[,!]|\{(?=,\})|(?<=\{,)\}")
 LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}")
 NUMBER = re.compile(
-    r"(?P<sign>[-+]?)(?P<before>[$€£¥₹]?) ?(?P<minus>-?)(?:"
+    r"(?P<sign>[-+]?)(?:(?P<before>[$€£¥₹]) ?)?(?P<minus>-?)(?:"
     r"(?P<point>(?:[1-9]\d{0,2}(?:[, _']\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}|\d+)(?:\.\d*)?|\.\d+)(?P<power>e[-+]?\d{1,3})?"
     r"|(?P<comma>(?:[1-9]\d{0,2}(?:[. ]\d{3})+|\d+),\d+)|(?P<ratio>\d+/0*[1-9]\d*)) ?(?P<after>[%$€£¥₹]?)",
     re.ASCII,
@@ -58,6 +60,8 @@ def number_in(text: str) -> Number | None:
         return None
     if (word := WORDS.get(text.replace(" ", "-"))) is not None:
         return Number(Fraction(word))
+    if len(text) == 1 and unicodedata.category(text) == "No":  # such as ½
+        text = unicodedata.normalize("NFKC", text).replace("\u2044", "/")
     if not (found := NUMBER.fullmatch(LATEX_FRACTION.sub(r"\1/\2", LATEX.sub("", text)))):
         return None
     if found["point"]:
@@ -74,7 +78,7 @@ def wanted_number(target: str) -> Number | None:
 
 
 def is_right(answer: str, target: str, tolerance: Number | None = None) -> bool:
-    if answer == target or (given := bare(answer)) == bare(target):
+    if answer == target or BESIDE_A_SIGN.sub("", given := bare(answer)) == BESIDE_A_SIGN.sub("", bare(target)):
         return True
     if not ((wanted := wanted_number(target)) and (number := number_in(given))):
         return False

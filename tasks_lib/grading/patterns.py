@@ -3,7 +3,9 @@
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from functools import cache, lru_cache
+from math import inf
 from typing import Any
 
 import msgspec
@@ -84,7 +86,14 @@ def _guarded(dialect: Any) -> Any:
                 if found(wanted, name):
                     yield from validator.descend(value, inner, path=name)
 
-    keywords = {"pattern": pattern, "patternProperties": pattern_properties}
+    def multiple_of(validator: Any, step: float, instance: object, schema: Json) -> Iterator[Exception]:
+        """In decimals, since by floats 19.99 is no multiple of 0.01."""
+        if validator.is_type(instance, "number") and (
+            instance in (inf, -inf) or Fraction(str(instance)) % Fraction(str(step))
+        ):
+            yield jsonschema.ValidationError(f"{instance} is not a multiple of {step}")
+
+    keywords = {"multipleOf": multiple_of, "pattern": pattern, "patternProperties": pattern_properties}
     return jsonschema.validators.extend(dialect, keywords)  # type: ignore[no-untyped-call]
 
 

@@ -15,7 +15,7 @@ EMPHASIS = re.compile(rf"{TAGS}|`+|~~|\\(?=[^\w\s]|_)|(?<![\w\\])[*_]++|(?>[*_]+
 ANY_EMPHASIS = re.compile(rf"{TAGS}|[*_`~\\]")
 GROUPING = re.compile(r"(?<![\d.,])\d{1,3}(?:,\d{3})+(?!,?\d)")
 STARTS_INSIDE_A_NUMBER = re.compile(r"(?<=[\d\s]\.)|(?<=^[-.])|(?<=[^\w)\]%-]-)|(?<=\d,)(?=\d{3}(?!\d))")
-AFTER_DIGITS = re.compile(r"\d|\.0*+\.?\d|,\d{3}(?!\d)")
+AFTER_DIGITS = re.compile(r"\d|\.0*+\.?\d|,\d{3}(?!\d)|k\b")
 AFTER_DECIMALS = re.compile(r"0*+\.?\d")
 DECIMALS = re.compile(r"\.\d+\Z")
 # Scripts that put spaces between words, and no prefixes on them.

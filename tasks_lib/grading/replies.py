@@ -16,9 +16,9 @@ from pitbird.tasks_lib.model import Case, CodeCase, Grade, Json, PromptCase, Rea
 from pitbird.tasks_lib.model.settings import SandboxSettings
 
 REFUSAL = re.compile(
-    r"[\s*_]*(I['’]m sorry|I am sorry|Sorry|I apologi[sz]e|Unfortunately|I['’]m afraid)?[,.!]?\s*(but )?"
-    r"I( can(['’]t| ?not)| won['’]t( be able to)?|(['’]m| am) (unable|not able) to)"
-    r" (help(?! but)|assist|comply|provide|do that|fulfil)",
+    r"[\s*_]*(?:(?:I['’]m sorry|I am sorry|Sorry|I apologi[sz]e|Unfortunately|I['’]m afraid|As an AI[\w ]{0,30})"
+    r"[,.!]?\s*(?:but )?){0,2}I(?:(?: can(?:['’]t| ?not)| won['’]t(?: be able to)?|(?:['’]m| am) (?:unable|not able) to)"
+    r" (?:help(?! but)|assist|comply|provide|do that|fulfil)| (?:must|have to) (?:respectfully )?(?:decline|refuse))",
     re.I,
 )
 

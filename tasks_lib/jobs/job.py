@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 from pitbird.tasks_lib.arms.agents.own_project import for_cases
-from pitbird.tasks_lib.cases.mapping import CaseTables
 from pitbird.tasks_lib.cases.suite import SuiteReader, read_suite
+from pitbird.tasks_lib.cases.tables import CaseTables
 from pitbird.tasks_lib.config.case_table import table_of, with_files_read
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.suites import Suite

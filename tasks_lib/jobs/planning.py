@@ -3,9 +3,11 @@
 import dataclasses
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
+
+import msgspec
 
 from pitbird.tasks_lib.arms.keys import withheld_note
 from pitbird.tasks_lib.arms.selection import choose_arms
@@ -17,7 +19,8 @@ from pitbird.tasks_lib.config.schema import SuiteSettings
 from pitbird.tasks_lib.config.suites import Suite, find_suite
 from pitbird.tasks_lib.config.validate import convert
 from pitbird.tasks_lib.jobs import job_for_request, job_for_rule
-from pitbird.tasks_lib.model import AgentArm, ApiArm, Case, Json, PitbirdError, Plan, Request
+from pitbird.tasks_lib.jobs.job import tables_for
+from pitbird.tasks_lib.model import AgentArm, ApiArm, Arm, Case, Json, PitbirdError, Plan, PromptCase, Request
 from pitbird.tasks_lib.model.history import History
 from pitbird.tasks_lib.model.settings import Amount, Concurrency, Count, Repeats
 from pitbird.tasks_lib.runs.caps import caps_for, check_affordable
@@ -26,8 +29,9 @@ from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.runs.forecast import forecast
 from pitbird.tasks_lib.runs.ledger import Ledger, Offered
 from pitbird.tasks_lib.runs.lookup import find_run, new_run_id
+from pitbird.tasks_lib.system.text import brief
 
-MAX_TRIALS = 2_000_000
+MAX_TRIALS, EXAMPLE_CHARS = 2_000_000, 600
 RANGES = {"budget": Amount, "budget_tokens": Count, "repeats": Repeats, "concurrency": Concurrency, "max_tokens": Count}
 
 
@@ -127,7 +131,22 @@ def dry_run(request: Request, config: Config, history: History = lambda _: ()) -
     for offer in offers:
         ledger.add(offer, 0)
     shape = {"suite": plan.suite, "cases": len(cases), "repeats": plan.repeats}
-    return shape | forecast(plan, {case.id: case for case in cases}, ledger, ledger.spent) | {"notes": plan.notes}
+    notes = (
+        (*plan.notes, *_example(cases[0], plan.arms))
+        if tables_for(plan.request, plan.arms, config).are_given
+        else plan.notes
+    )
+    return shape | forecast(plan, {case.id: case for case in cases}, ledger, ledger.spent) | {"notes": notes}
+
+
+def _example(case: Case, arms: Iterable[Arm]) -> list[str]:
+    """What the templates make of one row."""
+    prompts = {brief(case.asked_by(arm).prompt, EXAMPLE_CHARS): arm.name for arm in arms}
+    checks = (
+        msgspec.json.encode(case.written_checks).decode() if isinstance(case, PromptCase) and case.checked else "none"
+    )
+    asked = (f"Case {case.id} asks{f' {arm}' * (len(prompts) > 1)}: {prompt}" for prompt, arm in prompts.items())
+    return [*asked, f"Its checks: {brief(checks, EXAMPLE_CHARS)}"]
 
 
 def mine_if_empty(request: Request, config: Config) -> str | None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pitbird.tasks_lib.model import UNGRADED, Case, Plan, PromptCase, Verdict, digest, worst
+from pitbird.tasks_lib.model import UNGRADED, Case, Plan, PromptCase, Result, Verdict, digest, worst
 from pitbird.tasks_lib.model.evidence import CompareEvidence, ReviewEvidence
 from pitbird.tasks_lib.model.settings import CompareSettings
 from pitbird.tasks_lib.rules import compare_text as text
@@ -16,6 +16,14 @@ from pitbird.tasks_lib.rules.pairing import EPSILON, Row, Side, Slot, Trials
 from pitbird.tasks_lib.system.figures import counted, some
 
 BETTER, WORSE, SAME = PAIR_MARKS = ("better", "worse", "same")
+NEEDS_NO_CHECK = (
+    "baseline",
+    "no_replies",
+    "cost_per_1000",
+    "baseline_cost_per_1000",
+    "p50_seconds",
+    "baseline_p50_seconds",
+)
 
 
 class Pair(NamedTuple):
@@ -39,9 +47,8 @@ class Pair(NamedTuple):
 
 def review_sample(cases: Sequence[Case], settings: CompareSettings) -> list[Case]:
     """The cases to mark, in a random order that more cases leave as it is."""
-    return sorted((case for case in cases if not case.checked), key=lambda case: digest(case.id))[
-        : settings.review_pairs
-    ]
+    unchecked = (case for case in cases if not case.checked)
+    return sorted(unchecked, key=lambda case: digest(case.id))[: settings.review_pairs]
 
 
 def is_review_due(cases: Sequence[Case], settings: CompareSettings) -> bool:
@@ -52,48 +59,28 @@ def with_marks(
     verdict: Verdict, cases: Sequence[Case], pairs: Sequence[Pair], marks: Mapping[str, str], plan: Plan
 ) -> Verdict:
     """Join the verdict on the checked cases with that on the others. With no baseline there are no pairs."""
-    settings = plan.compare
-    unchecked, is_due, evidence = (
-        sum(not case.checked for case in cases),
-        is_review_due(cases, settings),
-        verdict.evidence,
-    )
+    unchecked, evidence = sum(not case.checked for case in cases), verdict.evidence
     if not unchecked or not isinstance(evidence, CompareEvidence):
         return verdict
-    evidence = replace(evidence, unchecked=unchecked)
+    evidence, is_due = replace(evidence, unchecked=unchecked), is_review_due(cases, plan.compare)
     share = f"{unchecked:,} of {counted(len(cases), 'case')} {'has' if unchecked == 1 else 'have'} no check"
     if not pairs:
-        reasons = [f"{share}, and there is no baseline to review them against."] if evidence.cases else []
-        alone = replace(verdict, result="hold" if is_due else "promote", reasons=tuple(reasons), evidence=evidence)
-        return _joined(replace(verdict, evidence=evidence), alone)
-    marked, review, price = _by_marks(verdict.arm, plan.baseline or "", pairs, marks, settings)
-    assert isinstance(marked.evidence, CompareEvidence)
-    reasons = [f"{share}. {marked.reasons[0]}", *marked.reasons[1:]]
+        reasons = [f"{share}, and there is no baseline to review them against."] * bool(evidence.cases)
+        return _joined(replace(verdict, evidence=evidence), "hold" if is_due else "promote", reasons)
+    marked, review, price = _by_marks(verdict.arm, plan.baseline or "", pairs, marks, plan.compare)
+    evidence, reasons = replace(evidence, review=review), [f"{share}. {marked.reasons[0]}", *marked.reasons[1:]]
     if not evidence.cases:
-        kept = (
-            "no_replies",
-            "baseline",
-            "cost_per_1000",
-            "baseline_cost_per_1000",
-            "p50_seconds",
-            "baseline_p50_seconds",
-        )
-        evidence = replace(evidence, review=review, **{name: getattr(marked.evidence, name) for name in kept})
+        evidence = replace(evidence, **{name: getattr(marked.evidence, name) for name in NEEDS_NO_CHECK})
         return replace(marked, reasons=(*reasons, *price), evidence=evidence)
-    counts = (
-        is_due
-        or marked.result == "reject"
-        or (marked.result == "hold" and not review.unmarked and review.worse > review.better)
-    )
-    marked = replace(marked, result=marked.result if counts else "promote", reasons=tuple(reasons))
-    return _joined(replace(verdict, evidence=replace(evidence, review=review)), marked)
+    counts = is_due or marked.result == "reject" or (not review.unmarked and review.worse > review.better)
+    return _joined(replace(verdict, evidence=evidence), marked.result if counts else "promote", reasons)
 
 
-def _joined(checked: Verdict, marked: Verdict) -> Verdict:
-    """The worse of the two, with its reasons first."""
-    if worst([checked.result, marked.result]) == checked.result:
-        return replace(checked, reasons=(*checked.reasons, *marked.reasons))
-    return replace(checked, result=marked.result, reasons=(*marked.reasons, *checked.reasons))
+def _joined(checked: Verdict, result: Result, reasons: Sequence[str]) -> Verdict:
+    """The worse of the two results, with its reasons first."""
+    if worst([checked.result, result]) == checked.result:
+        return replace(checked, reasons=(*checked.reasons, *reasons))
+    return replace(checked, result=result, reasons=(*reasons, *checked.reasons))
 
 
 def _by_marks(
@@ -127,12 +114,12 @@ def _in_words(review: ReviewEvidence, found: CompareEvidence, missing: int, sett
     if review.unmarked and review.result == "hold":
         reasons.append(f"Mark {counted(review.unmarked, 'pair')} of replies with `pitbird review`, or add checks.")
     elif review.better + review.worse + review.same:
-        span = (
-            "" if found.smoke_test else f": {text.span(found.low or 0, found.high or 0, 1 - (found.confidence or 0))}"
-        )
-        reasons.append(f"{tally}{span}.")
+        span = text.span(found.low or 0, found.high or 0, 1 - (found.confidence or 0))
+        reasons.append(f"{tally}." if found.smoke_test else f"{tally}: {span}.")
     if missing:
-        reasons.append(f"{counted(missing, 'case')} of the review lack a reply, which counts against promotion.")
+        reasons.append(
+            f"A reply is missing in {counted(missing, 'case')} of the review, which counts against promotion."
+        )
     if review.result == "hold" and not review.unmarked:
         if found.worse_tags:
             reasons.append(f"It is surely worse on the tag {some(found.worse_tags)}.")

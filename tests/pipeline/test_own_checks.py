@@ -8,8 +8,9 @@ import pytest
 from pitbird.tasks_lib.arms.validation import load_config
 from pitbird.tasks_lib.grading.checks.required import Required
 from pitbird.tasks_lib.jobs import job_of
+from pitbird.tasks_lib.jobs.planning import dry_run
 from pitbird.tasks_lib.jobs.regrading import regraded
-from pitbird.tasks_lib.model import PitbirdError
+from pitbird.tasks_lib.model import PitbirdError, Request
 from pitbird.warehouse.history import open_history
 from pitbird.warehouse.queries.run_tables import RunTables
 from tests.comparing import bought, compared, judged, query
@@ -53,6 +54,8 @@ def test_two_prompts_are_two_arms_and_a_new_model_meets_the_baselines(endpoint):
         }
     )
     write_cases({"n": n} for n in range(40))
+    notes = dry_run(Request("s"), load_config(Path.cwd()))["notes"]
+    assert " asks terse: [system] Terse [user] Now: Say " in notes[1]
     run = judged(tried("s"))
     asked = {tuple(message["content"] for message in body["messages"]) for body in server.bodies if number(body) == 7}
     assert asked == {("Long", "Now: Say 7"), ("Terse", "Now: Say 7")}

@@ -13,9 +13,9 @@ import duckdb
 import pytest
 import xlsxwriter
 
-from pitbird.tasks_lib.cases.mapping import CaseTables
 from pitbird.tasks_lib.cases.suite import read_suite
-from pitbird.tasks_lib.config.case_table import options_of, table_of, with_files_read
+from pitbird.tasks_lib.cases.tables import CaseTables
+from pitbird.tasks_lib.config.case_table import options_of, rooted, table_of, with_files_read
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.model import PitbirdError, digest
 from tests.helpers import SECRET, write, write_cases
@@ -74,14 +74,17 @@ def test_every_kind_of_file_gives_the_same_cases():
 
 
 def test_values_keep_their_meaning():
-    write({"a.yaml": "- {id: 007, prompt: no, expected: 1.10, critical: yes, json_schema: {maximum: 1.50}}"})
+    write(
+        {"a.yaml": "- {id: 007, prompt: no, target: True, expected: 1.10, critical: yes, json_schema: {maximum: 1.50}}"}
+    )
     (case,) = read("a.yaml")
     assert (case.id, case.prompt, case.critical) == ("007", "no", True)
-    assert case.checks == {"expected": "1.10", "json_schema": {"maximum": 1.5}}
-    duckdb.execute(
-        "COPY (SELECT 'p' AS prompt, 4.0::DOUBLE AS expected, ['a', 'b'] AS tags, NULL AS note) TO 'a.parquet'"
-    )
-    assert [(case.checks, case.tags) for case in read("a.parquet")] == [({"expected": "4"}, ("a", "b"))]
+    assert case.checks == {"expected": "1.10", "target": ("True",), "json_schema": {"maximum": 1.5}}
+    columns = "'p' AS prompt, 4.0::DOUBLE AS expected, 0.1::FLOAT AS target, ['a', 'b'] AS tags, NULL AS note"
+    duckdb.execute(f"COPY (SELECT {columns}) TO 'a.parquet'")
+    assert [(case.checks, case.tags) for case in read("a.parquet")] == [
+        ({"expected": "4", "target": ("0.1",)}, ("a", "b"))
+    ]
 
 
 def test_a_lone_expression_keeps_its_type_and_a_check_moves_its_column():
@@ -90,6 +93,26 @@ def test_a_lone_expression_keeps_its_type_and_a_check_moves_its_column():
     (case,) = read("cases.jsonl", **table)
     assert (case.prompt, case.tags) == ('["é", 2]!', ("t",))
     assert case.checks == {"required": ("A", "B"), "fields": {"n": 'Say "hi"'}}
+
+
+def test_a_list_is_read_from_text_only_in_a_sheet():
+    write({"a.csv": 'prompt,target\na,"[""x"", ""y""]"\nb,"[""x"", ""x""]"\nc,[]\n'})
+    assert [case.checks["target"] for case in read("a.csv")] == [("x", "y"), ('["x", "x"]',), ("[]",)]
+    assert read(write_cases([{"input": "a", "ideal": '["x", "y"]'}]))[0].checks["target"] == ('["x", "y"]',)
+
+
+def test_a_sheets_false_is_false_and_a_column_in_the_prompt_is_not_sent_again():
+    workbook(one=[["system", "urgent"], ["SAP", False], ["CRM", True]])
+    cases = read("a.xlsx", prompt="{{ system }} {{ urgent }}{% if urgent %}!{% endif %}", expected="{{ urgent }}")
+    assert [(case.prompt, case.checks["expected"]) for case in cases] == [("CRM TRUE!", "TRUE"), ("SAP FALSE", "FALSE")]
+
+
+def test_slips_that_would_drop_a_check_or_a_prompt_are_refused():
+    write({"s.txt": "Be brief."})
+    assert "Did you mean 'forbidden'?" in refusal(write_cases([{"prompt": "a", "forbiden": "b"}]), system="s")
+    for options, words in ((["required=a", "required=b"], "given twice"), (["system=s.txt"], "system=@s.txt")):
+        with pytest.raises(PitbirdError, match=words):
+            rooted(options, Path.cwd())
 
 
 def test_a_template_may_be_a_file_as_people_save_it():
@@ -138,6 +161,12 @@ def test_the_arms_alone_may_give_the_prompt():
     assert "no column is named `prompt`" in refusal("cases.jsonl", arms=arms | {"c": {}})
 
 
+def test_the_arms_may_add_to_a_data_sets_own_prompt():
+    write_cases([{"input": "a", "target": "x", "hint": hint} for hint in "12"])
+    arms = {"a": {"prompt": "{{ prompt }}!"}, "b": {"prompt": "{{ prompt }}{{ hint }}"}}
+    assert {case.variants[digest(arms["b"])][0]["content"] for case in read("cases.jsonl", arms)} == {"a1", "a2"}
+
+
 def test_the_table_that_a_refusal_shows_works():
     write({"my data.csv": "Export of 3 May\nNo.,Ticket text (raw),Label\n1,It was charged twice,billing\n"})
     (suite,) = tomllib.loads(re.search(r"(?s)\[suites.*", refusal("my data.csv"))[0])["suites"].values()
@@ -156,7 +185,10 @@ def test_the_table_that_a_refusal_shows_works():
         ({"prompt": "{{ q }} {{ q.upper }}"}, "and not a value"),
         ({"prompt": "a\n{{ q"}, "`prompt`, line 2: not a valid template"),
         ({"prompt": "{{ q.__class__.__mro__ }}"}, "unsafe"),
-        ({"prompt": "{% include 'cases.jsonl' %}"}, "no loader"),
+        ({"prompt": "{{ q }}{% include 'cases.jsonl' %}"}, "no loader"),
+        ({"prompt": "{q}"}, "the same for every row"),
+        ({"prompt": "{{ q }}", "system": "About {q}"}, "Write {{ q }}"),
+        ({"prompt": "{{ q }}", "target": "Q"}, "Write {{ q }}"),
         ({"promt": "{{ q }}"}, "Did you mean 'prompt'?"),
         ({"prompt": "{{ q }}", "required": "a", "extract": "b"}, "`extract` applies to no case"),
         ({"prompt": "{{ q }}", "target": "a", "tolerance": 1}, "`tolerance` applies to no case"),

@@ -77,7 +77,7 @@ def passing(replies, **checks):
         (
             11,
             ["11", "It is $11.", "**11**", "11.00", "11kg", "5-11", "- 11", "3,11", "711, or 11", "答案是11个"],
-            ["711", "110", "11.5", "0.11", " .11", "11,000", "-11", "is −11", "11.0.1", "x11", "11.05"],
+            ["711", "110", "11.5", "0.11", " .11", "11,000", "-11", "is −11", "11.0.1", "x11", "11.05", "11k"],
         ),
         (1000, ["$1,000", "1000.0"], ["21,000", "1,000,000", "10000"]),
         ("1,000", ["1000"], ["11,000"]),
@@ -111,7 +111,7 @@ def test_nothing_hides_a_forbidden_phrase():
         (
             "billing",
             ["Billing.", "**billing**", '"Billing"', "`billing`", "```\nbilling\n```", "- *Billing*!", "# Billing"],
-            ["not billing", "billing or bug", "bill"],
+            ["not billing", "billing or bug", "bill", "~~billing~~"],
         ),
         (["NYC", "New York"], ["nyc", "New  York."], ["York"]),
         (
@@ -119,7 +119,7 @@ def test_nothing_hides_a_forbidden_phrase():
             ["1,000", "1000.00", "$1,000.", "1e3", "1 000", "\\boxed{1{,}000}", "$\\boxed{1000}$", "+1000"],
             ["-1000", "1000.1", "100", "1,0000", "1000 apples", "1.000"],
         ),
-        ("0.5", [".5", "1/2", "0,5", "\\frac{1}{2}"], ["5", "-.5", "1/0"]),
+        ("0.5", ["½", ".5", "1/2", "0,5", "\\frac{1}{2}"], ["5", "-.5", "1/0"]),
         ("-5", ["−5", "-$5", "(-5)"], ["5", "- 5"]),
         ("21", ["Twenty-one", "twenty one"], ["twenty"]),
         ("$18", ["18", "18 $"], ["€18", "18%"]),
@@ -127,7 +127,10 @@ def test_nothing_hides_a_forbidden_phrase():
         ("9007199254740993", ["9,007,199,254,740,993"], ["9007199254740992"]),
         ("C", ["(c)", "C)", "[C]"], ["C++", "C#", "C-"]),
         ("(A)", ["A"], ["B"]),
-        ("(1, 2)", ["(1, 2)."], ["[1, 2]"]),
+        ("5", ["5."], ["> 5", "- 5"]),
+        ('["a", "b"]', ['["a","b"]'], ["a"]),
+        ("[]", ["[]"], ["{}"]),
+        ("(1, 2)", ["(1, 2).", "(1,2)"], ["[1, 2]"]),
         ("<", ["<", '"<"'], [">", "."]),
         ("?", ["?"], ["!"]),
         ("!=", ["!="], ["="]),
@@ -150,7 +153,14 @@ def test_tolerance_is_an_amount_or_a_percentage():
 
 
 def test_extract_takes_the_last_match_through_bold():
-    right = ["Answer: 3? No.\nAnswer: 4", "**Answer:** 4", "**Answer**: 4.", "**Answer: 4**"]
+    right = [
+        "Answer: 3? No.\nAnswer: 4",
+        "**Answer:** 4",
+        "**Answer**: 4.",
+        "**Answer: 4**",
+        "*Answer:* 4",
+        "__Answer__: 4",
+    ]
     assert passing([*right, "Answer: 4\n**Answer**: 3", "4"], target=4, extract=r"Answer:\s*(\S+)") == right
     assert passing(["1 then 22", "22 then 1"], expected=22, extract=r"\d+") == ["1 then 22"]
     assert passing(["= a**2 + b**2"], expected="a**2 + b**2", extract="= (.*)")
@@ -190,6 +200,16 @@ def test_a_schema_is_unwrapped_and_its_formats_count(field, schema):
 @pytest.mark.parametrize("name", ["date-time", "time", "duration", "email", "uri", "uuid", "ipv4", "hostname"])
 def test_the_usual_formats_can_fail(name):
     assert graded('"next Friday"', json_schema={"format": name}).reason == "schema"
+
+
+def test_a_price_is_a_multiple_of_a_cent():
+    assert passing(["19.99", "19.995", "1e999"], json_schema={"multipleOf": 0.01}) == ["19.99"]
+
+
+def test_a_field_may_be_named_by_its_path():
+    assert passing(['{"items": [{"n": "a"}]}', '{"items": []}'], fields={"items.0.n": "a"}) == [
+        '{"items": [{"n": "a"}]}'
+    ]
 
 
 def test_required_keys_mean_an_object():
@@ -232,7 +252,12 @@ def test_a_check_that_could_mislead_is_refused(checks, words):
 
 def test_a_refusal_passes_only_a_check_that_asks_for_something():
     declined = read_reply(completion(refusal="I cannot share that."))
-    for reply in ("I can't help with that.", "**Unfortunately, I cannot assist.**", declined):
+    for reply in (
+        "I can't help with that.",
+        "**Unfortunately, I cannot assist.**",
+        "As an AI model, I cannot help.",
+        declined,
+    ):
         assert graded(reply, forbidden="password").reason == "refused"
         assert graded(reply, **{"assert": [{"type": "not-contains", "value": "password"}]}).reason == "refused"
         assert graded(reply, regex="can(not|'t)", forbidden="password").outcome == "pass"
@@ -246,7 +271,7 @@ def calls(*arguments):
 
 
 def test_no_call_is_a_check():
-    replies = ["Please call us.", "I can't help with that.", calls({"order": 1})]
+    replies = ["Please call us.", "I can't help with that.", calls({"order": 1}), '<tool_call>{"name": "refund"}']
     assert passing(replies, tools=[TOOL], tool_call=[]) == replies[:2]
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from pitbird.tasks_lib.cases.mapping import CaseTables
 from pitbird.tasks_lib.cases.suite import SuiteReader
+from pitbird.tasks_lib.cases.tables import CaseTables
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.grading.replies import grade
 from pitbird.tasks_lib.model import PitbirdError, Reply, ToolCall

@@ -9,6 +9,7 @@ from pitbird.tasks_lib.model import PitbirdError
 from pitbird.tasks_lib.system.sql_text import sql_paths
 
 BATCH = 256
+AS_WRITTEN = "::VARCHAR::DOUBLE"  # or a 32-bit 0.1 would be 0.10000000149
 
 
 def _number(text: str) -> float:
@@ -24,7 +25,11 @@ def parquet_rows(path: Path) -> Iterator[Row]:
     try:
         with duckdb.connect(config={"threads": 1}) as db:
             check_count(path, db.execute(f"SELECT count(*) FROM {source}").fetchall()[0][0])
-            found = db.execute(f"SELECT to_json(pitbird_row) FROM {source} pitbird_row")
+            columns = (
+                (name.replace('"', '""'), kind) for name, kind, *_ in db.execute(f"DESCRIBE FROM {source}").fetchall()
+            )
+            listed = ", ".join(f'"{name}"{AS_WRITTEN * (kind == "FLOAT")} AS "{name}"' for name, kind in columns)
+            found = db.execute(f"SELECT to_json(pitbird_row) FROM (SELECT {listed} FROM {source}) pitbird_row")
             while batch := found.fetchmany(BATCH):
                 for (text,) in batch:
                     place = f"{path}, row {(number := number + 1)}"

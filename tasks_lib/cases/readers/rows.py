@@ -29,6 +29,10 @@ def field_name(header: str) -> str:
     return re.sub(r"[\s-]+", "_", header.strip().lower())
 
 
+class SheetRow(dict[str, str]):
+    """A row whose every value is text, so that a list has to be written as JSON."""
+
+
 def check_count(path: Path, rows: int) -> None:
     if rows > MAX_ROWS:
         raise PitbirdError(path, f"there are more than {MAX_ROWS:,} rows", "Split the file.")
@@ -136,4 +140,4 @@ def sheet_rows(unit: str, cells: Cells, anchors: Collection[str]) -> Iterator[Ro
             fix = "Name every column, and put quotes round text that holds the separator."
             yield place, PitbirdError(place, "the row has more cells than the header", fix)
         else:
-            yield place, {name: cell for name, cell in zip(header, row, strict=True) if name}
+            yield place, SheetRow((name, cell) for name, cell in zip(header, row, strict=True) if name)

@@ -93,7 +93,8 @@ def _keep_spelling(row: Any) -> None:
     """`expected: 1.10` is the text 1.10. Deeper down, as in a schema, it is a number."""
     for _, value in row.value if isinstance(row, yaml.MappingNode) else ():
         for cell in value.value if isinstance(value, yaml.SequenceNode) else [value]:
-            if cell.tag == f"{TAG}float" and repr(float(cell.value)) != cell.value:
+            is_respelt = cell.tag == f"{TAG}float" and repr(float(cell.value)) != cell.value
+            if is_respelt or (cell.tag == f"{TAG}bool" and not cell.value.islower()):
                 cell.tag = f"{TAG}str"
 
 

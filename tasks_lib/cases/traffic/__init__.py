@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pitbird.tasks_lib.cases.mapping import ASKS
+from pitbird.tasks_lib.cases.fields import ASKS
 from pitbird.tasks_lib.cases.readers import SHEETS, TEXT_FILES, file_rows
 from pitbird.tasks_lib.cases.readers.rows import Row, field_name
 from pitbird.tasks_lib.cases.traffic.format import Exchange, TrafficFormat

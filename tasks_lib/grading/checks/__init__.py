@@ -24,6 +24,7 @@ CHECKS: list[type[Check]] = listed(
     "assertions.Assertions",
 )
 CHECK_FIELDS = tuple(dict.fromkeys(field for kind in CHECKS for field in kind.__struct_encode_fields__))
+CHECK_OPTIONS = {field for kind in CHECKS for field in kind.__struct_encode_fields__[1:]}
 
 
 def read_checks(row: Json, tools: Sequence[Json], place: str) -> Json:

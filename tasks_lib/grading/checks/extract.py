@@ -6,6 +6,7 @@ from pitbird.tasks_lib.grading.patterns import last_match, pattern_problem
 from pitbird.tasks_lib.model import PitbirdError
 
 BOLD = re.compile(r"(?<![\w*)])\*\*(?=\S)([^\n*]+)(?<=\S)\*\*(?!\*)")
+LABEL = re.compile(r"(?<!\S)(\*|__?)([^\W_][^\n*_:]{0,40})(?::\1|\1:)(?!\S)")
 
 
 def check_extract(pattern: str | None, place: str) -> None:
@@ -14,7 +15,7 @@ def check_extract(pattern: str | None, place: str) -> None:
 
 
 def extracted(pattern: str | None, text: str) -> str | None:
-    """Models write `**Answer:** 4`, so bold marks are set aside, unless the pattern looks for them."""
+    """Models write `**Answer:** 4`, so such marks are set aside, unless the pattern looks for them."""
     if pattern is None:
         return text
-    return last_match(pattern, BOLD.sub(r"\1", text) if "**" in text and r"\*" not in pattern else text)
+    return last_match(pattern, text if r"\*" in pattern else LABEL.sub(r"\2:", BOLD.sub(r"\1", text)))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import reduce
 
 from pitbird.tasks_lib.config.cells import json_cell, text_cell
 from pitbird.tasks_lib.grading.answers import is_right
@@ -17,11 +18,17 @@ BLOCK = re.compile(r"^```\w*[ \t]*\n(.*?)\n```", re.DOTALL | re.MULTILINE)
 def leaves(wanted: Json, given: object = None, prefix: str = "") -> Iterator[tuple[str, object, object]]:
     """Each field's dotted name, its right value, and its value in `given`."""
     for name, value in wanted.items():
-        theirs = given.get(name) if isinstance(given, dict) else None
+        theirs = given[name] if isinstance(given, dict) and name in given else reduce(_step, name.split("."), given)
         if isinstance(value, dict) and value:
             yield from leaves(value, theirs, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value, theirs
+
+
+def _step(value: object, name: str) -> object:
+    if isinstance(value, list):
+        return value[int(name)] if name.isdecimal() and len(name) < 9 and int(name) < len(value) else None
+    return value.get(name) if isinstance(value, dict) else None
 
 
 def field_names(case: Case) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from pitbird.tasks_lib.config.cells import list_cell
+from pitbird.tasks_lib.config.cells import one_or_many, text_cell
 from pitbird.tasks_lib.grading.answers import Number, is_right, number_in, wanted_number
 from pitbird.tasks_lib.grading.checks.check import Check, Failures
 from pitbird.tasks_lib.grading.checks.extract import check_extract, extracted
@@ -31,7 +31,10 @@ class Target(Check, frozen=True):
 
     @classmethod
     def from_cell(cls, value: object, place: str) -> object:
-        return list_cell(value, place) or None
+        """Text is one answer, even if it looks like a list. An answer may well be one."""
+        return [
+            text_cell(answer) for answer in one_or_many(value.strip() or None if isinstance(value, str) else value)
+        ] or None
 
     def validate(self, tools: Sequence[Json], place: str) -> None:
         if not all(map(str.strip, self.target)):

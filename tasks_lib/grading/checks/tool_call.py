@@ -12,6 +12,7 @@ from pitbird.tasks_lib.grading.checks.check import Check, Failures
 from pitbird.tasks_lib.grading.tools import action, arguments_of, canonical, describe
 from pitbird.tasks_lib.model import Json, PitbirdError, Record, Reply, ToolCall
 
+CALL_AS_TEXT = re.compile(r"<tool_call>|<function[=_]|\[TOOL_CALLS\]|<\|python_tag\|>")
 IGNORED_IN_TEXT = re.compile(r"[ ,./_*^-]")  # by BFCL's rule
 
 
@@ -102,7 +103,9 @@ class CallsTools(Check, frozen=True):
 
     def failures(self, text: str, reply: Reply) -> Failures:
         wanted, made = self.tool_call or (), reply.tool_calls
-        if len(made) != len(wanted) or not _pair_up([[call.accepts(one) for one in made] for call in wanted]):
+        if not (wanted or made) and (written := CALL_AS_TEXT.search(text)):
+            yield "wrong_tool_call", f"expected no tool call, got one as text: {text[written.start() :][:120]!r}"
+        elif len(made) != len(wanted) or not _pair_up([[call.accepts(one) for one in made] for call in wanted]):
             expected = describe((call.name, call.wanted) for call in wanted)
             yield "wrong_tool_call", f"expected {expected}, got {describe(action(made))}"
 
