@@ -15,10 +15,11 @@ from pitbird.tasks_lib.grading.usability import loops, unusable
 from pitbird.tasks_lib.model import Case, CodeCase, Grade, Json, PromptCase, Reason, Reply
 from pitbird.tasks_lib.model.settings import SandboxSettings
 
+APOLOGY = r"(?:I['’]m sorry|I am sorry|Sorry|I apologi[sz]e|Unfortunately|I['’]m afraid|As an AI[\w ]{0,30})"
+CANNOT = r"(?:can(?:['’]t| ?not)|won['’]t(?: be able to)?|(?:['’]m|am) (?:unable|not able) to)"
 REFUSAL = re.compile(
-    r"[\s*_]*(?:(?:I['’]m sorry|I am sorry|Sorry|I apologi[sz]e|Unfortunately|I['’]m afraid|As an AI[\w ]{0,30})"
-    r"[,.!]?\s*(?:but )?){0,2}I(?:(?: can(?:['’]t| ?not)| won['’]t(?: be able to)?|(?:['’]m| am) (?:unable|not able) to)"
-    r" (?:help(?! but)|assist|comply|provide|do that|fulfil)| (?:must|have to) (?:respectfully )?(?:decline|refuse))",
+    rf"[\s*_]*(?:{APOLOGY}[,.!]?\s*(?:but )?){{0,2}}I ?"
+    rf"(?:{CANNOT} (?:help(?! but)|assist|comply|provide|do that|fulfil)|must (?:respectfully )?(?:decline|refuse))",
     re.I,
 )
 
