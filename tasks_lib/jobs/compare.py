@@ -33,9 +33,8 @@ class CompareJob(Job):
     def plan_work(cls, request: Request, suite: Suite, arms: Sequence[AnyArm], config: Config) -> Work:
         work = super().plan_work(request, suite, arms, config)
         if any(isinstance(case, CommitCase) for case in work.cases):
-            work = work._replace(
-                arms=[for_a_repository(arm) if isinstance(arm, AgentArm) else arm for arm in work.arms]
-            )
+            arms = [for_a_repository(arm) if isinstance(arm, AgentArm) else arm for arm in work.arms]
+            work = work._replace(arms=arms)
         return with_named_baseline(work, request, config.home) if request.against else work
 
     @classmethod
@@ -88,7 +87,7 @@ class CompareJob(Job):
         if not (self.plan.baseline and (sample := review_sample(list(run.cases.values()), self.plan.compare))):
             return []
         ours, theirs = (tables.first_replies(name, [case.id for case in sample]) for name in (arm, self.plan.baseline))
-        return [Pair(case, *zip(ours[case.id], theirs[case.id], strict=True)) for case in sample]  # type: ignore[arg-type]
+        return [Pair(case, ours[case.id], theirs[case.id]) for case in sample]
 
     def review_sample(self, tables: Tables, arm: str) -> list[Json]:
         """Diffs that passed, one for each case, and first those that no test vouches for."""

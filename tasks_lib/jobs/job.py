@@ -30,8 +30,8 @@ from pitbird.tasks_lib.model import (
 from pitbird.tasks_lib.model.evidence import FaultResult
 from pitbird.tasks_lib.model.history import PastArm, RunTally
 from pitbird.tasks_lib.rules.gate import GateArms, RequestResult
-from pitbird.tasks_lib.rules.marks import Pair
-from pitbird.tasks_lib.rules.pairing import Row, Trials
+from pitbird.tasks_lib.rules.marks import Answer, Pair
+from pitbird.tasks_lib.rules.pairing import Trials
 from pitbird.tasks_lib.rules.routes import CaseResult, Route
 from pitbird.tasks_lib.runs.engine import Runner, TrialRules
 from pitbird.tasks_lib.runs.folder import Run
@@ -57,7 +57,7 @@ class Tables(Protocol):
     """What a job may ask of a run's checked tables. The warehouse answers."""
 
     def trials(self, arm: str) -> Trials: ...
-    def first_replies(self, arm: str, cases: Sequence[str]) -> Mapping[str, tuple[Row, str | None]]: ...
+    def first_replies(self, arm: str, cases: Sequence[str]) -> Mapping[str, Answer]: ...
     def wrong_answers(self, arm: str, baseline: str) -> Mapping[str, Sequence[str]]: ...
     def has_untested_cases(self) -> bool: ...
     def has_diffs(self) -> bool: ...

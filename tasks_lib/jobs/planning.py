@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ from pitbird.tasks_lib.config.suites import Suite, find_suite
 from pitbird.tasks_lib.config.validate import convert
 from pitbird.tasks_lib.jobs import job_for_request, job_for_rule
 from pitbird.tasks_lib.jobs.job import tables_for
-from pitbird.tasks_lib.model import AgentArm, ApiArm, Arm, Case, Json, PitbirdError, Plan, PromptCase, Request
+from pitbird.tasks_lib.model import AgentArm, ApiArm, Case, Json, PitbirdError, Plan, PromptCase, Request
 from pitbird.tasks_lib.model.history import History
 from pitbird.tasks_lib.model.settings import Amount, Concurrency, Count, Repeats
 from pitbird.tasks_lib.runs.caps import caps_for, check_affordable
@@ -131,22 +131,17 @@ def dry_run(request: Request, config: Config, history: History = lambda _: ()) -
     for offer in offers:
         ledger.add(offer, 0)
     shape = {"suite": plan.suite, "cases": len(cases), "repeats": plan.repeats}
-    notes = (
-        (*plan.notes, *_example(cases[0], plan.arms))
-        if tables_for(plan.request, plan.arms, config).are_given
-        else plan.notes
-    )
+    notes = (*plan.notes, *_example(plan, cases[0], config))
     return shape | forecast(plan, {case.id: case for case in cases}, ledger, ledger.spent) | {"notes": notes}
 
 
-def _example(case: Case, arms: Iterable[Arm]) -> list[str]:
-    """What the templates make of one row."""
-    prompts = {brief(case.asked_by(arm).prompt, EXAMPLE_CHARS): arm.name for arm in arms}
-    checks = (
-        msgspec.json.encode(case.written_checks).decode() if isinstance(case, PromptCase) and case.checked else "none"
-    )
-    asked = (f"Case {case.id} asks{f' {arm}' * (len(prompts) > 1)}: {prompt}" for prompt, arm in prompts.items())
-    return [*asked, f"Its checks: {brief(checks, EXAMPLE_CHARS)}"]
+def _example(plan: Plan, case: Case, config: Config) -> Iterator[str]:
+    """What the `case` tables make of one row."""
+    if isinstance(case, PromptCase) and tables_for(plan.request, plan.arms, config).are_given:
+        prompts = {case.asked_by(arm).prompt: f" {arm.name}" for arm in plan.arms}
+        for prompt, arm in prompts.items():
+            yield f"Case {case.id} asks{arm * (len(prompts) > 1)}: {brief(prompt, EXAMPLE_CHARS)}"
+        yield f"Its checks: {brief(msgspec.json.encode(case.written_checks).decode(), EXAMPLE_CHARS)}"
 
 
 def mine_if_empty(request: Request, config: Config) -> str | None:

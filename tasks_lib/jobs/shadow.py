@@ -43,9 +43,8 @@ class ShadowJob(Job):
         if agent := next((arm for arm in arms if not isinstance(arm, ApiArm)), None):
             raise PitbirdError(f"arm {agent.name}", "an agent cannot answer recorded requests", "Use API arms.")
         if worded := next((arm for arm in arms if arm.case), None):
-            raise PitbirdError(
-                f"arm {worded.name}", "its `case` table cannot apply to recorded requests", "Use an arm with none."
-            )
+            problem = "its `case` table cannot apply to recorded requests"
+            raise PitbirdError(f"arm {worded.name}", problem, "Use an arm that has none.")
         if (request.repeats or 1) > 1:
             raise PitbirdError("--repeats", "a replayed request counts once", "Leave it out, and record more requests.")
         traffic = read_traffic(suite.path, config.secrets.allow)

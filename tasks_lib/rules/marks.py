@@ -26,12 +26,25 @@ NEEDS_NO_CHECK = (
 )
 
 
+class Answer(NamedTuple):
+    row: Row
+    text: str | None  # all that it replied, if it did
+
+
 class Pair(NamedTuple):
-    """The first try of a candidate and of its baseline at one case. A trial with no reply has no text."""
+    """The first try of a candidate and of its baseline at one case."""
 
     case: Case
-    rows: tuple[Row, Row]
-    texts: tuple[str | None, str | None]
+    ours: Answer
+    theirs: Answer
+
+    @property
+    def rows(self) -> tuple[Row, Row]:
+        return self.ours.row, self.theirs.row
+
+    @property
+    def texts(self) -> tuple[str | None, str | None]:
+        return self.ours.text, self.theirs.text
 
     @property
     def shared_prompt(self) -> str:

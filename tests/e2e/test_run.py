@@ -57,6 +57,16 @@ def test_unchecked_cases_are_kept_and_outside_the_rates(pitbird, endpoint, sql, 
     assert "No case has a check" in pitbird("run", write_cases([{"prompt": "Say 2"}]), status=3).out
 
 
+def test_a_case_that_is_kept_has_its_templates_filled_and_its_function(pitbird, endpoint):
+    write({"c.py": "def f(reply, row):\n    return reply == row['Want']\n", "a.csv": "n,Want\n1,one\n"})
+    options = ("--model", "m", "--base-url", endpoint().url)
+    failed = pitbird(
+        "run", "a.csv", "--case", "prompt=Say {{ n }}", "--case", "python=c.py:f", *options, "--json", status=3
+    )
+    pitbird("keep", failed.json["failures"][0]["case_id"], "--critical")
+    assert "c.py:f returned False" in pitbird("run", "cases/regressions", *options, status=1).out
+
+
 def test_the_bill_never_passes_the_cap_and_a_resume_completes_the_run(pitbird, endpoint, sql):
     async def slow(body):
         await asyncio.sleep(0.03)

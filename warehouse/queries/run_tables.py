@@ -7,6 +7,7 @@ from pitbird.tasks_lib.model import Json
 from pitbird.tasks_lib.model.evidence import FaultResult
 from pitbird.tasks_lib.model.history import RunTally
 from pitbird.tasks_lib.rules.gate import GateArms, RequestResult
+from pitbird.tasks_lib.rules.marks import Answer
 from pitbird.tasks_lib.rules.pairing import Row, Trials
 from pitbird.tasks_lib.rules.routes import CaseResult
 from pitbird.tasks_lib.runs.folder import Run
@@ -31,8 +32,7 @@ class RunTables:
             WHERE run_id = {literal(self.run.id)} AND arm = {literal(arm)} AND (checked OR reason = 'not_in_run')"""
         return Trials(arm, {row[:2]: Row._make(row[2:]) for row in self.db.execute(query).fetchall()})
 
-    def first_replies(self, arm: str, cases: Sequence[str]) -> dict[str, tuple[Row, str | None]]:
-        """Each case's first trial, and all that it replied."""
+    def first_replies(self, arm: str, cases: Sequence[str]) -> dict[str, Answer]:
         query = """SELECT case_id, outcome, coalesce(reason, '') AS reason, reply_cost_usd, seconds, answer, tool_calls
             FROM pitbird_trials WHERE run_id = $run AND arm = $arm AND repeat = 1
                 AND case_id IN (SELECT unnest($cases))"""
@@ -42,7 +42,7 @@ class RunTables:
             return None if answer is None else "\n".join([answer, *called]).strip()
 
         found = (list(row.values()) for row in self._rows(query, arm=arm, cases=cases))
-        return {row[0]: (Row(*row[1:5]), text(*row[5:])) for row in found}
+        return {row[0]: Answer(Row(*row[1:5]), text(*row[5:])) for row in found}
 
     def wrong_answers(self, arm: str, baseline: str) -> dict[str, list[str]]:
         """By case, where each of the arm's failures is a wrong answer, and the baseline has a pass."""

@@ -39,8 +39,8 @@ def _commit_of(root: Path) -> str:
 
 def program(arm: AgentArm, name: str | None = None) -> Path:
     name = name or (arm.command[0] if arm.command else arm.executable or arm.agent)
-    own = os.pathsep.join(map(str, search_path(arm.project))) if arm.project else None  # its own environment first
-    if not (found := shutil.which(name or "", path=own)):
+    folders = [*map(str, search_path(arm.project) if arm.project else ()), *os.get_exec_path()]
+    if not (found := shutil.which(name or "", path=os.pathsep.join(folders))):
         install = cli_of(arm).install
         fix = f"Run `{install}`, or set `executable`." if install else "Install it, or correct the path."
         raise PitbirdError(f"arm {arm.name}", f"the program {name!r} is not found", fix)
