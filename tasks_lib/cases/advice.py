@@ -13,6 +13,7 @@ from pitbird.tasks_lib.cases.readers.rows import field_name
 from pitbird.tasks_lib.config.project import find_root, slug
 from pitbird.tasks_lib.grading.checks import CHECK_FIELDS
 from pitbird.tasks_lib.model import Json, PitbirdError
+from pitbird.tasks_lib.system.figures import some
 
 EASILY_MISSPELT = ("expected", "required", "forbidden", "critical", "json_schema", "response_format")
 QUESTION = re.compile(r"question|input|instruction|query|problem|text|message|ticket|body|sentence")
@@ -35,9 +36,8 @@ def foreign_columns(path: Path, place: str, row: Json, fields: Json) -> PitbirdE
     if (answers := [*filter(ANSWER.search, rest), *rest[-1:]]) and fields.keys().isdisjoint((*CHECK_FIELDS, "python")):
         table["target"] = variable(names[answers[0]])
     lead = f"Did you mean {meant[1]!r} for {meant[0]!r}? " if meant else ""
-    return PitbirdError(
-        place, problem, f"{lead}The columns are: {', '.join(list(row)[:30])}. {how_to_map(path, table)}"
-    )
+    columns = f"The columns are: {some(row, 30)}."
+    return PitbirdError(place, problem, f"{lead}{columns} {how_to_map(path, table)}")
 
 
 def refuse_misspelt_checks(unused: Iterable[str], given: Container[str], place: str) -> None:

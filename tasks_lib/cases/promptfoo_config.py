@@ -26,7 +26,8 @@ NAMES_A_FILE = re.compile(r"file://.*|[^\s{}]+\.(txt|md|j2|json|ya?ml|[cm]?[jt]s
 def yaml_cases(path: Path, tables: CaseTables) -> Iterator[Mapped]:
     document = Document(path)
     sections = sections_of(document)
-    if sections.keys().isdisjoint(("prompts", "providers", "defaultTest", "scenarios")):
+    is_a_list = len(sections) == 1 and isinstance(next(iter(sections.values())).value, list)
+    if is_a_list or sections.keys().isdisjoint(("prompts", "providers", "tests", "scenarios")):
         return Mapping(path, tables).apply(yaml_rows(document))
     if key := next((key for key in CHANGES_THE_TESTS if key in sections), None):
         raise PitbirdError(document.place(sections[key]), f"promptfoo's `{key}` cannot be honoured", "Remove it.")
@@ -99,11 +100,9 @@ class _Config:
     def _merged(self, default: Json, test: Json, place: str) -> Json:
         merged = default | test
         for key in ("vars", "options"):
-            parts = (
-                convert(loaded(one.get(key) or {}, self.path, place), Json, f"{place}, {key}")
-                for one in (default, test)
-            )
-            merged[key] = {name: value for part in parts for name, value in part.items()}
+            parts = (loaded(one.get(key) or {}, self.path, place) for one in (default, test))
+            usual, own = (convert(part, Json, f"{place}, {key}") for part in parts)
+            merged[key] = usual | own
         shared = [] if merged["options"].pop("disableDefaultAsserts", False) else one_or_many(default.get("assert"))
         return merged | {"assert": [self._followed(one, place) for one in shared + one_or_many(test.get("assert"))]}
 
@@ -112,7 +111,6 @@ class _Config:
             return assertion
         section, _, name = str(assertion["$ref"]).removeprefix("#/").partition("/")
         if not (isinstance(templates := self._section(section)[0], dict) and name in templates):
-            raise PitbirdError(
-                place, f"the $ref {assertion['$ref']} leads nowhere", "Write it as #/assertionTemplates/NAME."
-            )
+            fix = "Write it as #/assertionTemplates/NAME."
+            raise PitbirdError(place, f"the $ref {assertion['$ref']} leads nowhere", fix)
         return templates[name]

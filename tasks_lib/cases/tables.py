@@ -15,6 +15,8 @@ from pitbird.tasks_lib.system.figures import some
 if TYPE_CHECKING:
     from pitbird.tasks_lib.cases.templates import Templates
 
+TEXT_LISTS = ("target", "required", "forbidden", "regex", "tags")
+
 
 class CaseTables(NamedTuple):
     """A suite's `case` table with any `--case`, and that of each arm by its name. An arm's may be empty."""
@@ -93,9 +95,12 @@ def _columns(templates: "Templates", fields: Iterable[str]) -> set[str]:
 
 
 def _rendered(templates: "Templates", row: Json, place: str) -> Json:
-    """A column that holds a list or an object is JSON in a message."""
+    """A column that holds a list or an object is JSON in a message. An empty one is no item of a list."""
     fields = templates.render(row, place)
     for name in ("system", "prompt"):
         if isinstance(fields.get(name), list | dict):
             fields[name] = msgspec.json.format(msgspec.json.encode(fields[name]), indent=0).decode()
+    for name in TEXT_LISTS:
+        if isinstance(items := fields.get(name), list):
+            fields[name] = [item for item in items if item not in (None, "")]
     return fields

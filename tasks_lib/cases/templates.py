@@ -12,12 +12,12 @@ from jinja2.sandbox import SandboxedEnvironment
 from pitbird.tasks_lib.cases.readers.rows import MAX_ROW_BYTES, WHOLE_ROW, field_name
 from pitbird.tasks_lib.config.user_files import MAX_FILE_BYTES
 from pitbird.tasks_lib.model import Json, PitbirdError
+from pitbird.tasks_lib.system.figures import some
 from pitbird.tasks_lib.system.limited import allow_seconds
 
 SECONDS = 1
 SYNTAX = re.compile(r"\{[{%#]")
 ONE_EXPRESSION = re.compile(r"\{\{[-+]?(.*?)[-+]?\}\}", re.DOTALL)
-
 IN_ONE_PAIR = re.compile(r"(?<!\{)\{(\w+)\}(?!\})")
 FALSE = ("FALSE", "False", "false")
 
@@ -109,16 +109,15 @@ class Templates:
         return JINJA.from_string(value).render
 
     def render(self, row: Json, place: str) -> Json:
-        columns = Columns(row)
-        by_name = {field_name(name): value for name, value in row.items()} | {WHOLE_ROW: row.get(WHOLE_ROW, columns)}
-        variables = {name: by_name[key] for name in self._variables if (key := field_name(name)) in by_name}
-        variables |= {name: row[name] for name in self._variables if name in row}
-        variables = {name: _False(value) if value in FALSE else value for name, value in variables.items()}
+        by_name = {WHOLE_ROW: Columns(row)} | {field_name(name): value for name, value in row.items()}
+        found = (
+            (name, row.get(name, by_name[key])) for name in self._variables if (key := field_name(name)) in by_name
+        )
+        variables = {name: _False(value) if value in FALSE else value for name, value in found}
         if slip := next((name for name in self._slips if name in by_name and name != WHOLE_ROW), None):
             problem = f"{self.owner} `{self._slips[slip]}` has the name of the column {slip!r}, and not its value"
-            raise PitbirdError(
-                place, problem, f"Write {{{{ {slip} }}}}. For the word itself, write {{{{ '{slip}' }}}}."
-            )
+            fix = f"Write {{{{ {slip} }}}}. For the word itself, write {{{{ '{slip}' }}}}."
+            raise PitbirdError(place, problem, fix)
         allow_seconds(SECONDS)
         try:
             return {field: self._field(field, variables, row, place) for field in self._renders}
@@ -130,7 +129,7 @@ class Templates:
             value = self._renders[field](variables)
             size = len(value.encode() if isinstance(value, str) else msgspec.json.encode(value))
         except UndefinedError as error:
-            fix = f"This row's columns are: {', '.join(list(row)[:30])}. For one that rows may lack, add | default('')."
+            fix = f"This row's columns are: {some(row, 30)}. For one that rows may lack, add | default('')."
             raise PitbirdError(place, f"{self.owner} `{field}` fails, as {error}", fix) from None
         except (TimeoutError, MemoryError):
             problem = f"{self.owner} `{field}` takes over {SECONDS} s, or too much memory"

@@ -74,13 +74,11 @@ def rooted(options: Iterable[str], root: Path) -> tuple[str, ...]:
     given: dict[str, str] = {}
     for name, template in map(_split, options):
         if name in given:
-            raise PitbirdError(
-                "--case", f"`{name}` is given twice", f"""Give it once, as a list: {name}='["a", "b"]'."""
-            )
+            fix = f"""Give it once, as a list: {name}='["a", "b"]'."""
+            raise PitbirdError("--case", f"`{name}` is given twice", fix)
         if name in ARM_FIELDS and os.path.isfile(template):  # noqa: PTH113 - any text
-            raise PitbirdError(
-                "--case", f"the `{name}` would be the name of a file, and not its text", f"Write {name}=@{template}."
-            )
+            problem = f"the `{name}` would be the name of a file, and not its text"
+            raise PitbirdError("--case", problem, f"Write {name}=@{template}.")
         given[name] = moved(name, template)
     return tuple(f"{name}={template}" for name, template in given.items())
 

@@ -95,6 +95,12 @@ def test_a_lone_expression_keeps_its_type_and_a_check_moves_its_column():
     assert case.checks == {"required": ("A", "B"), "fields": {"n": 'Say "hi"'}}
 
 
+def test_a_column_named_row_is_no_whole_row_and_an_empty_one_is_no_item():
+    write({"a.csv": "Row,answer,other\n7,x,\n"})
+    (case,) = read("a.csv", prompt="Row {{ row }}", target=["{{ answer }}", "{{ other }}"])
+    assert (case.prompt, case.checks) == ("Row 7", {"target": ("x",)})
+
+
 def test_a_list_is_read_from_text_only_in_a_sheet():
     write({"a.csv": 'prompt,target\na,"[""x"", ""y""]"\nb,"[""x"", ""x""]"\nc,[]\n'})
     assert [case.checks["target"] for case in read("a.csv")] == [("x", "y"), ('["x", "x"]',), ("[]",)]

@@ -84,6 +84,12 @@ def test_a_promptfoo_config():
     assert "`providers`" in reader("c.yaml").notes[0]
 
 
+@pytest.mark.parametrize("top", ["", "tests:\n", "description: d\ntests:\n"])
+def test_promptfoo_tests_with_no_prompts(top):
+    write({"t.yaml": top + "- vars: {prompt: Hi, unused: 1}\n  assert: [{type: equals, value: a}]"})
+    assert passing(by_prompt("t.yaml")["Hi"], "a", "b") == ["a"]
+
+
 def test_a_promptfoo_prompt_may_be_a_chat():
     chat = [{"role": "system", "content": "s"}, {"role": "user", "content": "{{ q }}"}]
     write({"c.yaml": "prompts: [chat.json]\ntests: [{vars: {q: 'a \"b\"'}}]", "chat.json": json.dumps(chat)})
