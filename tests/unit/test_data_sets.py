@@ -1,9 +1,12 @@
 """Files in the shapes of other tools' data sets, with no `case` table."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from pitbird.tasks_lib.cases.suite import SuiteReader
 from pitbird.tasks_lib.cases.tables import CaseTables
@@ -143,3 +146,42 @@ def test_a_bfcl_category():
     replies = [Reply(tool_calls=(ToolCall("trip_plan", json.dumps(arguments)),)) for arguments in right + wrong]
     assert passing(cases["simple_0"], *replies, "No") == replies[:3]
     assert passing(cases["irrelevance_0"], *replies, "No") == ["No"]
+
+
+WORDS = ["type", "value", "assert", "role", "content", "name", "schema", "min", "tags", "parameters", "properties"]
+WORDS += [
+    "equals",
+    "contains-any",
+    "is-json",
+    "word-count",
+    "regex",
+    "levenshtein",
+    "assert-set",
+    "user",
+    "A",
+    "{{ a }}",
+]
+VALUES = st.recursive(
+    st.sampled_from([None, True, 0, 1.5, -1, "", " ", "[", '"', "file://", *WORDS]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(WORDS), inner, max_size=3),
+    max_leaves=6,
+)
+SHAPES = [
+    {"vars": {"a": "b"}, "assert": [], "options": {}, "metadata": {}},
+    {"a": "b", "__expected": "c"},
+    {"input": "a", "target": "A", "choices": ["b"], "ideal": "c"},
+    {"id": "irrelevance", "question": [CHAT], "function": [{"name": "f"}]},
+    {"id": "b", "question": [CHAT], "function": [{"name": "f"}], "ground_truth": [{"f": {}}]},
+    {"prompt": "a", "target": 1, "tolerance": 1, "fields": {"a": 1}, "response_format": "json_object", "extract": "a"},
+]
+
+
+@given(st.data())
+@settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_any_row_is_a_case_that_can_be_graded_or_a_clear_error(data):
+    row = data.draw(st.sampled_from(SHAPES))
+    assertion = st.fixed_dictionaries({"type": st.sampled_from(WORDS), "value": VALUES})
+    write_cases([row | {data.draw(st.sampled_from(sorted(row))): data.draw(VALUES | st.lists(assertion, max_size=1))}])
+    reply = Reply(json.dumps(data.draw(VALUES)))
+    with suppress(PitbirdError):
+        assert all(grade(case, reply, SandboxSettings()).outcome != "error" for case in reader("cases.jsonl").cases)
