@@ -15,7 +15,7 @@ test: .venv/ready
 test-unit: .venv/ready
 	$(RUN)/pytest -q tests/unit
 
-# Real model servers, agent CLIs, toolchains, LiteLLM, a browser, `serve` and the built wheel.
+# Real model servers, agent CLIs, toolchains, LiteLLM, a browser, Dask, `serve` and the built wheel.
 # Needs npm, micromamba, Chromium, cargo, and Ruby with Minitest and RSpec.
 test-real: .venv/ready $(patsubst %,.tools/%/ready,model llama agents litellm go node)
 	$(RUN)/pytest -q -m real

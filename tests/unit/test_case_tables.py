@@ -289,7 +289,7 @@ def one_row():
         (many_rows, "", "more than 1,000,000 rows"),
         (one_row, "{{ q * 10**9 }}", "too much memory"),
         (one_row, "{{ q * 2000 }}", "over 16 MB"),
-        (one_row, "{{ 9 ** (9 ** 9) }}", "over 1 s"),
+        (one_row, "{{ q }}{{ 9 ** (9 ** 9) }}", "over 1 s"),
         (one_row, "{% for a in q %}{% for b in q %}{% for c in q %}{% endfor %}{% endfor %}{% endfor %}", "over 1 s"),
     ],
 )

@@ -17,7 +17,7 @@ from tests.helpers import BIN, arms, free_port, numbered_cases, until, write, wr
 ROWS = "SELECT arm, case_id, repeat, outcome, reason, answer, diff FROM trials WHERE run_id = '{}' ORDER BY ALL"
 
 
-@pytest.mark.takes(10)
+@pytest.mark.real
 def test_a_cluster_that_loses_a_worker_gives_the_rows_of_a_local_run(pitbird, endpoint, sql, monkeypatch, tmp_path):
     async def script(body):
         await asyncio.sleep(0.1)
