@@ -9,9 +9,14 @@ from benchmarks.measure import PITBIRD, endpoint, folder, measure, median_of, sq
 TEMPLATES = ("system=Answer in a word.", "prompt=Say ok {{ n }}. {{ text }}", "target={{ answer.split('=')[-1] }}")
 CHECKS = {
     "expected": ("expected=ok",),
-    "target, extract, required and forbidden": ("target=OK.", r"extract=(\w+)", "required=ok", "forbidden=no"),
-    "assert": ('assert=[{"type": "icontains", "value": "OK"}, {"type": "regex", "value": "^o"}]',),
-    "python": ("python=checks.py:is_ok",),
+    "target, extract, required and forbidden": (
+        "target={{ expected }}.",
+        r"extract=(\w+)",
+        "required=ok",
+        "forbidden=no",
+    ),
+    "assert": ("expected=", 'assert=[{"type": "icontains", "value": "OK"}, {"type": "regex", "value": "^o"}]'),
+    "python": ("expected=", "python=checks.py:is_ok"),
 }
 
 
@@ -35,7 +40,7 @@ def main():
         (here / "checks.py").write_text("def is_ok(reply, row):\n    return reply == 'ok'\n")
         rows = "SELECT 'c' || range AS id, 'Say ok ' || range AS prompt, 'ok' AS expected FROM range(10000)"
         duckdb.execute(f"COPY ({rows}) TO '{here}/plain.jsonl'")
-        runs = {"no table": ()} | {name: ("expected=", *templates) for name, templates in CHECKS.items()}
+        runs = {"no table": ()} | CHECKS
         seconds = {name: [] for name in runs}
         for _ in range(3):  # by turns, as the machine's speed varies
             for name, templates in runs.items():

@@ -65,7 +65,14 @@ class CommitMiner:
         def find() -> Finding:
             files = runnable(metadata.tests) or self._suite(selected, ())
             checkouts = shop.checkouts(commit.parents[0], metadata.tests)
-            return shop.validator.validate(checkouts, commit.sha, files, bool(metadata.tests))
+            found = shop.validator.validate(checkouts, commit.sha, files, bool(metadata.tests))
+            if not (found.expects and found.expects.broken and metadata.tests):
+                return found
+            # Tests that fail here anyway are seldom alone. Knowing the rest spares a trial a run of the reference.
+            with checkouts.of(commit.sha) as space:
+                wider = shop.runner.once(space, self._suite(selected, ()), self.settings.suite_seconds)
+            broken = {*found.expects.broken, *wider.failed} - set(found.expects.must_pass)
+            return replace(found, expects=replace(found.expects, broken=tuple(sorted(broken))))
 
         return shop.cache.get(commit.sha, Finding, find)
 
