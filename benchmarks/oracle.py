@@ -27,7 +27,7 @@ from pitbird.tasks_lib.model.settings import SandboxSettings
 from pitbird.tasks_lib.system.resources import usable_cpus
 from pitbird.tasks_lib.system.workspace import workspace
 
-SANDBOX, FUNCTIONS_TRIED, TIMED_CASES = SandboxSettings(), 4, 10
+SANDBOX, FUNCTIONS_TRIED, TIMED_CASES = SandboxSettings(), 4, 20
 BREAKS_ANOTHER_TEST = Counter()  # by function: whether it breaks just a few, which is the harder to notice
 
 

@@ -60,6 +60,14 @@ def test_a_run_that_ends_early_with_0_is_no_pass(case):
     assert graded(case, {"calc.py": FIXED + "getattr(__import__('os'), '_e' + 'xit')(0)\n"}).reason == "tampered"
 
 
+def test_a_commit_with_a_broken_test_has_the_wider_suites_found_too(tmp_path):
+    repo = Repo(tmp_path / "repo", {"calc.py": "ANSWER = 41\n", "test_old.py": unit_tests(elsewhere="1 / 0")})
+    own = unit_tests(answer="assert calc.ANSWER == 42", beside="1 / 0")
+    repo.commit("Fix the answer", {"calc.py": "ANSWER = 42\n", "test_calc.py": own})
+    (case,) = mined(repo, test=UNITTEST)[0].values()
+    assert sorted(test.rpartition("_")[2] for test in case.expects.broken) == ["beside", "elsewhere"]
+
+
 def test_a_definition_that_a_fix_leaves_unused_may_go(tmp_path):
     helper = "def _minus(a, b):\n    difference = a - b\n    return difference\n\n\n"
     before = f"{helper}def add(a, b):\n    return _minus(a, b)\n"
