@@ -53,7 +53,7 @@ def one_row_each(sql, count):
     return found == [{"n": count, "passed": count}]
 
 
-@pytest.mark.parametrize("kills", [4, pytest.param(100, marks=pytest.mark.long)])
+@pytest.mark.parametrize("kills", [pytest.param(4, marks=pytest.mark.real), pytest.param(100, marks=pytest.mark.long)])
 @pytest.mark.takes(30)
 def test_sigkill_at_random_moments_then_resume(endpoint, pitbird, sql, tmp_path, kills):
     async def coder(body):

@@ -35,6 +35,7 @@ def test_tests_that_fail_anyway_cost_neither_the_case_nor_a_right_fix(case):
     assert [name.rpartition("test_")[2] for name in (*case.expects.must_pass, *case.expects.broken)] == [
         "add",
         "offline",
+        "broken",
     ]
     assert graded(case, {"calc.py": FIXED.replace("same(a) + b", "b + same(a)")}).outcome == "pass"
 
@@ -60,12 +61,12 @@ def test_a_run_that_ends_early_with_0_is_no_pass(case):
     assert graded(case, {"calc.py": FIXED + "getattr(__import__('os'), '_e' + 'xit')(0)\n"}).reason == "tampered"
 
 
-def test_a_commit_with_a_broken_test_has_the_wider_suites_found_too(tmp_path):
+def test_a_broken_test_that_mining_never_ran_costs_no_right_fix(tmp_path):
     repo = Repo(tmp_path / "repo", {"calc.py": "ANSWER = 41\n", "test_old.py": unit_tests(elsewhere="1 / 0")})
-    own = unit_tests(answer="assert calc.ANSWER == 42", beside="1 / 0")
+    own = unit_tests(answer="assert calc.ANSWER == 42")
     repo.commit("Fix the answer", {"calc.py": "ANSWER = 42\n", "test_calc.py": own})
     (case,) = mined(repo, test=UNITTEST)[0].values()
-    assert sorted(test.rpartition("_")[2] for test in case.expects.broken) == ["beside", "elsewhere"]
+    assert (case.expects.broken, graded(case, {"calc.py": "ANSWER = 6 * 7\n"}).outcome) == ((), "pass")
 
 
 def test_a_definition_that_a_fix_leaves_unused_may_go(tmp_path):
