@@ -40,13 +40,18 @@ class Mapping:
             named = {field_name(name): value for name, value in filled(row).items()}
             if kind := data_set_for(row, named):
                 for imported in kind.read(row, named, self.path, place, self.suite_asks):
+                    if kind.TAKES_CHECKS:
+                        self._refuse_misspelt(named, imported.fields, place)
                     yield self._mapped(imported, place, is_foreign=True)
             elif named:
                 fields = {name: value for name, value in named.items() if name in CASE_FIELDS}
                 if len(fields) < len(named) and not (self.tables or "python" in fields):
                     raise foreign_columns(self.path, place, row, fields)
-                refuse_misspelt_checks(named.keys() - CASE_FIELDS - self.anchors, {*fields, *self.set_by_table}, place)
+                self._refuse_misspelt(named, fields, place)
                 yield self._mapped(Imported(fields, row), place, is_foreign=bool(self.tables))
+
+    def _refuse_misspelt(self, named: Json, fields: Json, place: str) -> None:
+        refuse_misspelt_checks(named.keys() - CASE_FIELDS - self.anchors, {*fields, *self.set_by_table}, place)
 
     def _mapped(self, imported: Imported, place: str, is_foreign: bool) -> Mapped:
         own, row, notes = imported

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from glob import glob
 from pathlib import Path
 from typing import Any
 
@@ -92,8 +93,9 @@ class _Config:
             yield from file_rows(file, anchors)
 
     def _files(self, written: str, place: str) -> list[Path]:
-        pattern = file_named(written, self.path, place)
-        if not (files := sorted(Path(pattern.anchor).glob(str(pattern.relative_to(pattern.anchor))))):
+        file_named(written, self.path, place)
+        found = glob(written.removeprefix(FILE), root_dir=self.path.parent, recursive=True)  # noqa: PTH207 - it leaves hidden files out
+        if not (files := [file_named(name, self.path, place) for name in sorted(found)]):
             raise PitbirdError(place, f"there is no file {written}", "Save it beside the config, and name it there.")
         return files
 

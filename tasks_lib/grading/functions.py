@@ -8,10 +8,11 @@ import signal
 import subprocess
 import sys
 from asyncio.subprocess import Process
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
@@ -24,6 +25,7 @@ WORKER = Path(__file__).resolve().with_name("function_worker.py")
 NAMED = re.compile(r"(.+\.py):([^\W\d]\w*)")
 MAY_HOLD_A_KEY = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|AUTH|CREDENTIAL|^PITBIRD_|^PREFECT_", re.I)
 LOADING_SECONDS = 120
+GATHERING_SECONDS, LARGEST_BATCH = 0.02, 32
 
 
 class Returned(Record, frozen=True):
@@ -42,6 +44,11 @@ def find_function(written: object, folders: Collection[Path], root: Path) -> Che
     return CheckFunction(os.path.relpath(path, root), named[2], source_hash)
 
 
+class Question(NamedTuple):
+    line: bytes
+    returned: asyncio.Future[Returned]
+
+
 class CheckFunctions:
     """The processes of one run. They get no key of its arms, and no variable whose name suggests one."""
 
@@ -54,8 +61,11 @@ class CheckFunctions:
         }
         self.options: Json = {"cwd": root, "env": env | {"PYTHONUTF8": "1"}, "start_new_session": True}
         self.options |= {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        self.waiting: defaultdict[CheckFunction, deque[Question]] = defaultdict(deque)
         self.idle: defaultdict[CheckFunction, list[Process]] = defaultdict(list)
-        self.cores = asyncio.Semaphore(usable_cpus())
+        self.senders: defaultdict[CheckFunction, list[asyncio.Task[None]]] = defaultdict(list)
+        self.cpus = usable_cpus()
+        self.cores = asyncio.Semaphore(self.cpus)
 
     def _command(self, function: CheckFunction) -> list[str]:
         return [str(self.python), str(WORKER), function.file, function.name, function.source_hash]
@@ -68,25 +78,53 @@ class CheckFunctions:
             raise PitbirdError(function, f"the check cannot be loaded ({error})", fix)
 
     async def call(self, function: CheckFunction, reply: Reply, row: Json | None) -> Returned:
-        question = {"reply": reply.text, "tool_calls": reply.tool_calls, "row": row or {}}
+        line = _line({"reply": reply.text, "tool_calls": reply.tool_calls, "row": row or {}}, self.seconds)
+        question = Question(line, asyncio.get_running_loop().create_future())
+        self.waiting[function].append(question)
+        senders = self.senders[function] = [sender for sender in self.senders[function] if not sender.done()]
+        if len(senders) < self.cpus:
+            senders.append(asyncio.create_task(self._send_waiting(function)))
+        return await question.returned
+
+    async def _send_waiting(self, function: CheckFunction) -> None:
+        """Waking a process costs more than most checks do, so replies go to it in batches."""
+        await asyncio.sleep(GATHERING_SECONDS)
         async with self.cores:
-            if self.idle[function]:
-                process = self.idle[function].pop()
-            else:
-                process = await asyncio.create_subprocess_exec(
-                    *self._command(function), stdin=subprocess.PIPE, **self.options
-                )
-                if (loaded := await _ask(process, {}, LOADING_SECONDS)).error:
-                    await _end(process)
-                    return loaded
-            returned = await _ask(process, question, self.seconds)
-            if process.returncode is None:
-                self.idle[function].append(process)
-            return returned
+            while waiting := self.waiting[function]:
+                batch = deque(waiting.popleft() for _ in range(min(len(waiting), LARGEST_BATCH)))
+                try:
+                    await self._send(function, batch)
+                except OSError as error:
+                    _give(batch.popleft(), Returned(error=str(error)))
+                waiting.extendleft(reversed(batch))
+
+    async def _send(self, function: CheckFunction, batch: deque[Question]) -> None:
+        """Take each question out of the batch as it is answered, until the process ends."""
+        if self.idle[function]:
+            process = self.idle[function].pop()
+        else:
+            command = self._command(function)
+            process = await asyncio.create_subprocess_exec(*command, stdin=subprocess.PIPE, **self.options)
+            if (loaded := await _ask(process, _line({}, LOADING_SECONDS), LOADING_SECONDS)).error:
+                await _end(process)
+                _give(batch.popleft(), loaded)
+        unsent = b"".join(question.line for question in batch)
+        while batch and process.returncode is None:
+            returned, unsent = await _ask(process, unsent, self.seconds), b""
+            _give(batch.popleft(), returned)
+        if process.returncode is None:
+            self.idle[function].append(process)
 
     async def aclose(self) -> None:
+        senders = [sender for senders in self.senders.values() for sender in senders if sender.cancel()]
+        await asyncio.gather(*senders, return_exceptions=True)
         while self.idle:
             await asyncio.gather(*map(_end, self.idle.popitem()[1]))
+
+
+def _give(question: Question, returned: Returned) -> None:
+    if not question.returned.done():
+        question.returned.set_result(returned)
 
 
 def _line(question: Json, seconds: float) -> bytes:
@@ -97,13 +135,14 @@ def _returned(answer: bytes) -> Returned:
     return msgspec.json.decode(answer, type=Returned) if answer else Returned(error="its process ended")
 
 
-async def _ask(process: Process, question: Json, seconds: float) -> Returned:
+async def _ask(process: Process, lines: bytes, seconds: float) -> Returned:
+    """Send any lines, and read the next answer."""
     assert process.stdin
     assert process.stdout
     answer = b""
     try:
         async with asyncio.timeout(seconds):
-            process.stdin.write(_line(question, seconds))
+            process.stdin.write(lines)
             answer = await process.stdout.readline()
         return _returned(answer)
     except TimeoutError:

@@ -87,6 +87,12 @@ def test_a_promptfoo_config():
     assert "`providers`" in reader("c.yaml").notes[0]
 
 
+def test_a_pattern_for_files_leaves_hidden_folders_out():
+    write({"c.yaml": "prompts: ['{{ q }}']\ntests: [file://*/a.csv]"})
+    write({"x/a.csv": "q,__expected\nseen,a", ".y/a.csv": "q,__expected\nkey,a"})
+    assert list(by_prompt("c.yaml")) == ["seen"]
+
+
 @pytest.mark.parametrize("top", ["", "tests:\n", "description: d\ntests:\n"])
 def test_promptfoo_tests_with_no_prompts(top):
     write({"t.yaml": top + "- vars: {prompt: Hi, unused: 1}\n  assert: [{type: equals, value: a}]"})
@@ -110,6 +116,11 @@ def test_a_promptfoo_prompt_may_be_a_chat():
         ("a.csv", "q,__expected,__threshold\na,b,0.5", "`__threshold`"),
         ("a.csv", "q,lang,__expected\na,b,c", "--case"),
         ("a.csv", "q,__expected\nfile:///etc/hostname,a", "outside this folder"),
+        ("a.csv", "q,__expected\nfile://.git/config,a", "is hidden"),
+        ("a.yaml", "- {vars: {q: 'file://x/.ssh/../.aws/key'}}", "is hidden"),
+        ("a.yaml", "prompts: [file://.pitbird/a.txt]\ntests: [{vars: {q: a}}]", "is hidden"),
+        ("a.jsonl", '{"input": "a", "target": "b", "forbiden": "c"}', "Did you mean 'forbidden'"),
+        ("a.csv", "input,ideal,Requierd\na,b,c", "Did you mean 'required'"),
         ("a.csv", "q,__expected\na,contains:{{ 7*7 }}", "the template in the assertion"),
         ("a.yaml", "- {vars: {q: a}, assert: [{type: not-javascript, value: x}]}", "`not-javascript`"),
         ("a.yaml", "- {vars: {q: a}, assert: [{type: equals, value: x, transform: y}]}", "`transform`"),

@@ -10,6 +10,7 @@ from pitbird.tasks_lib.cases.readers.rows import json_rows
 from pitbird.tasks_lib.config.validate import convert
 from pitbird.tasks_lib.model import Json, PitbirdError
 
+TAKES_CHECKS = False
 TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": None}
 TYPES |= {name: name for name in ("object", "number", "array", "string", "integer", "boolean")}
 

@@ -14,6 +14,8 @@ class Imported(NamedTuple):
 
 
 class DataSet(Protocol):
+    TAKES_CHECKS: bool  # a row may also have columns that are pitbird's checks
+
     def fits(self, row: Json, named: Json) -> bool: ...
 
     def read(self, row: Json, named: Json, path: Path, place: str, has_prompt: bool) -> Iterator[Imported]:

@@ -11,6 +11,7 @@ from pitbird.tasks_lib.cases.readers.rows import field_name
 from pitbird.tasks_lib.config.cells import json_cell, list_cell
 from pitbird.tasks_lib.model import Json, PitbirdError
 
+TAKES_CHECKS = True
 OWN_FIELDS = {"input", "target", "id", "choices", "metadata"}
 NEEDS_A_SANDBOX = ("sandbox", "files", "setup")
 CHAT = re.compile(r'\s*\[\s*\{\s*"(role|content)"')

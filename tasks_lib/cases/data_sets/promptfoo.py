@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from pitbird.tasks_lib.cases.data_sets.data_set import Imported
+from pitbird.tasks_lib.cases.readers.rows import MAX_ROW_BYTES
 from pitbird.tasks_lib.config.cells import one_or_many, text_cell
 from pitbird.tasks_lib.config.user_files import read_text
 from pitbird.tasks_lib.config.validate import convert
 from pitbird.tasks_lib.grading.checks.assertions import TESTS
 from pitbird.tasks_lib.model import Json, PitbirdError
 
+TAKES_CHECKS = False
 FILE = "file://"
 TEST_KEYS = ("vars", "assert", "description", "metadata", "options")
 OPTIONS = ("disableVarExpansion", "provider", "rubricPrompt", "runSerially")  # the last three change no grade here
@@ -118,11 +120,12 @@ def _filled(value: object, variables: Json, place: str) -> object:
 
 
 def file_named(written: str, path: Path, place: str) -> Path:
-    """A file beside the tests or under them, so that a downloaded test cannot send others."""
+    """A visible file under the tests' folder or the current one, so that a downloaded test cannot send others."""
     file, folder = (path.parent / written.removeprefix(FILE)).resolve(), path.parent.resolve()
     if re.search(r"\.([cm]?[jt]s|py|rb|sh)(:[\w.]+)?$", written) or written.startswith(("exec:", "python:")):
         raise PitbirdError(place, f"the program {written} cannot be honoured", "Put what it gives in a file.")
-    if not any(file.is_relative_to(top) for top in (folder, Path.cwd().resolve())) or file.name.startswith("."):
+    inside = [file.relative_to(top).parts for top in (folder, Path.cwd().resolve()) if file.is_relative_to(top)]
+    if all(any(part.startswith(".") for part in parts) for parts in inside):
         raise PitbirdError(place, f"{written} is hidden, or outside this folder", f"Copy it into {folder}.")
     return file
 
@@ -131,7 +134,7 @@ def loaded(value: object, path: Path, place: str) -> Any:
     """What a `file://` value names: its text or, for JSON and YAML, its data."""
     if not (isinstance(value, str) and value.startswith(FILE)):
         return value
-    text = read_text(file := file_named(value, path, place), 16 << 20).replace("\r\n", "\n").strip()
+    text = read_text(file := file_named(value, path, place), MAX_ROW_BYTES).replace("\r\n", "\n").strip()
     return _parsed(file, text) if file.suffix.lower() in (".json", ".yaml", ".yml") else text
 
 

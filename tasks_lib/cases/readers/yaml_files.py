@@ -28,7 +28,7 @@ class Loader(yaml.CSafeLoader):
 
 
 class Document:
-    """`items` are the nodes of the list that it is, or of its several documents."""
+    """A parsed YAML file. `roots` are the nodes of its documents."""
 
     def __init__(self, path: Path, text: str | None = None) -> None:
         self.path, self.sizes = path, dict[int, int]()
@@ -110,12 +110,9 @@ def sections_of(document: Document) -> Json:
 
 def yaml_rows(document: Document) -> Iterator[Row]:
     """A list of rows, bare or under the file's one key; or a row in each of its documents."""
-    lists = [node for node in sections_of(document).values() if isinstance(node, yaml.SequenceNode)]
-    roots = (
-        lists
-        if len(lists) == len(sections_of(document)) == 1 and "messages" not in sections_of(document)
-        else document.roots
-    )
+    sections = sections_of(document)
+    lists = [node for node in sections.values() if isinstance(node, yaml.SequenceNode)]
+    roots = lists if len(lists) == len(sections) == 1 and "messages" not in sections else document.roots
     for place, value in document.rows([item for root in roots for item in items_of(root)]):
         is_row = isinstance(value, dict)
         yield place, value if is_row else PitbirdError(place, "the row is no mapping", "Write it as `- prompt: ...`.")

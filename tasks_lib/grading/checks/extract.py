@@ -2,16 +2,16 @@
 
 import re
 
-from pitbird.tasks_lib.grading.patterns import last_match, pattern_problem
-from pitbird.tasks_lib.model import PitbirdError
+from pitbird.tasks_lib.grading.checks.regex import check_syntax
+from pitbird.tasks_lib.grading.patterns import last_match
 
 BOLD = re.compile(r"(?<![\w*)])\*\*(?=\S)([^\n*]+)(?<=\S)\*\*(?!\*)")
 LABEL = re.compile(r"(?<!\S)(\*|__?)([^\W_][^\n*_:]{0,40})(?::\1|\1:)(?!\S)")
 
 
 def check_extract(pattern: str | None, place: str) -> None:
-    if pattern is not None and (problem := pattern_problem(pattern)):
-        raise PitbirdError(f"{place}, extract", problem, "Correct the pattern.")
+    if pattern is not None:
+        check_syntax(pattern, f"{place}, extract")
 
 
 def extracted(pattern: str | None, text: str) -> str | None:

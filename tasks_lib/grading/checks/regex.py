@@ -11,9 +11,13 @@ from pitbird.tasks_lib.model import Json, PitbirdError, Reply
 ANCHOR = re.compile(r"(?<!\[)\^|\$|\\[AbBZzGmM]|\(\?<?[=!]")
 
 
-def check_pattern(pattern: str, place: str) -> None:
+def check_syntax(pattern: str, place: str) -> None:
     if problem := pattern_problem(pattern):
         raise PitbirdError(place, problem, "Correct the pattern.")
+
+
+def check_pattern(pattern: str, place: str) -> None:
+    check_syntax(pattern, place)
     if not ANCHOR.search(pattern) and found(pattern, ""):
         raise PitbirdError(
             place, "the pattern matches every reply", "Make it need a character, or anchor it with ^ and $."
