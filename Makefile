@@ -15,9 +15,9 @@ test: .venv/ready
 test-unit: .venv/ready
 	$(RUN)/pytest -q tests/unit
 
-# Real model servers, agent CLIs, toolchains, LiteLLM, a browser, Dask, `serve` and the built wheel.
+# Real model servers, agent CLIs, SDKs, toolchains, LiteLLM, a browser, Dask, `serve` and the built wheel.
 # Needs npm, micromamba, Chromium, cargo, and Ruby with Minitest and RSpec.
-test-real: .venv/ready $(patsubst %,.tools/%/ready,model llama agents litellm go node)
+test-real: .venv/ready $(patsubst %,.tools/%/ready,model llama agents litellm go node vercel)
 	$(RUN)/pytest -q -m real
 
 test-long: .venv/ready
@@ -75,6 +75,10 @@ $(UV):
 
 .tools/node/ready:
 	npm install --silent --prefix .tools/node pnpm@10 vitest@4 vite@7 jest@30
+	touch $@
+
+.tools/vercel/ready:
+	npm install --silent --prefix .tools/vercel node@24 ai@7 @ai-sdk/openai@4 @ai-sdk/anthropic@4 zod@4
 	touch $@
 
 .tools/promptfoo/ready:

@@ -12,19 +12,19 @@ from msgspec.structs import replace
 from pitbird.tasks_lib.arms.agents.install import cli_version
 from pitbird.tasks_lib.arms.agents.trial import attempt
 from pitbird.tasks_lib.arms.credentials import credentials
-from pitbird.tasks_lib.arms.endpoint import Endpoint
 from pitbird.tasks_lib.arms.resolve import sdk_version
-from pitbird.tasks_lib.arms.sdk import sdk_endpoint
+from pitbird.tasks_lib.arms.sdk import sdk_calls
 from pitbird.tasks_lib.grading.replies import grade
 from pitbird.tasks_lib.model import AgentArm, Arm, Attempt, Case, CodeCase, Failure, Grade, Reason, digest
 from pitbird.tasks_lib.model.settings import SandboxSettings
+from pitbird.tasks_lib.runs.lane import Call
 from pitbird.tasks_lib.system.resources import usable_connections, usable_cpus
 from pitbird.tasks_lib.system.scratch import sweep
 from pitbird.tasks_lib.system.workspace import workspace
 
 LOST = Attempt(failure=Failure(Reason.WORKER_LOST, "a worker died during the call", wait=0))
 
-_endpoints: dict[str, Endpoint] = {}
+_endpoints: dict[str, Call] = {}
 _open = AsyncExitStack()
 _cores = threading.Semaphore(usable_cpus())
 
@@ -58,9 +58,9 @@ async def call_api(sealed: Sealed) -> Attempt:
     if not await _is_first(ticket):
         return LOST
     if (key := digest(arm)) not in _endpoints:
-        _endpoints[key] = await _open.enter_async_context(sdk_endpoint(arm))
-    made = await _endpoints[key].call(case, 1, limit)
-    return replace(made, reply=made.reply and replace(made.reply, cli_version=sdk_version()))
+        _endpoints[key] = await _open.enter_async_context(sdk_calls(arm))
+    made = await _endpoints[key](case, 1, limit)
+    return replace(made, reply=made.reply and replace(made.reply, cli_version=sdk_version(arm.api)))
 
 
 async def call_agent(sealed: Sealed) -> Attempt:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 from prefect import State, flow, get_run_logger
@@ -183,7 +184,7 @@ def rollout(names: list[str] | None = None) -> State[Any]:
     """
     config = _config()
     ending: State[Any] = Completed(name="Idle", message="No rollout is configured.")
-    rolled_back: list[str] = []
+    alarms: list[tuple[str, str]] = []  # each with the name of its state
     errors: list[str] = []
     for name in names or config.rollouts:
         with _isolated(config, name, errors):
@@ -192,11 +193,17 @@ def rollout(names: list[str] | None = None) -> State[Any]:
             log(message)
             attach(name, rollout_markdown(status), {})
             ending = Completed(name=status.stage.capitalize(), message=message)
+            notice = None
             if status.moved:
                 notice = Notice((name, status.since), f"pitbird: {name} is now {status.stage}", status.why)
-                if line := send_notice(config, notice):
-                    log(line)
-                rolled_back += [f"{name}: {status.why}"] * status.rolled_back
-    if rolled_back or errors:
-        return Failed(name="Rolled back" if rolled_back else "Failed", message=plain(" ".join(rolled_back + errors)))
+                alarms += [("Rolled back", f"{name}: {status.why}")] * status.rolled_back
+            elif status.alarm:
+                event = name, status.since, status.alarm, datetime.now(UTC).date()
+                notice = Notice(event, f"pitbird: {name} needs attention", status.next)
+                alarms.append((status.alarm, f"{name}: {status.next}"))
+            if notice and (line := send_notice(config, notice)):
+                log(line)
+    if alarms or errors:
+        message = plain(" ".join([*(words for _, words in alarms), *errors]))
+        return Failed(name=alarms[0][0] if alarms else "Failed", message=message)
     return ending

@@ -1,4 +1,4 @@
-"""A scripted OpenAI-compatible endpoint on loopback, which keeps its own bill."""
+"""A scripted endpoint for the three APIs on loopback, which keeps its own bill."""
 
 import asyncio
 import inspect
@@ -6,6 +6,8 @@ import json
 import threading
 
 from aiohttp import web
+
+from tests import apis
 
 SOON = {"Retry-After": "0"}
 TOOL = {
@@ -37,7 +39,9 @@ def error(status, message="it broke", headers=None, **fields):
 
 
 def prompt(body):
-    return body["messages"][-1]["content"]
+    turns = body.get("messages") or body["input"]
+    content = turns if isinstance(turns, str) else turns[-1]["content"]
+    return content if isinstance(content, str) else content[0]["text"]
 
 
 def number(body):
@@ -53,7 +57,7 @@ class Endpoint:
     """`script` takes a request's body and gives text, a completion or a response; it may be async."""
 
     def __init__(self, script=echo):
-        self.script, self.models = script, []
+        self.script, self.models, self.streams = script, [], True
         self.bodies, self.headers, self.paths = [], [], []
         self.tokens = [0, 0]
         self.busy = self.most_busy = 0
@@ -73,7 +77,7 @@ class Endpoint:
     async def _start(self):
         app = web.Application(client_max_size=1 << 26)
         app.router.add_route("*", "/{path:.*}", self._handle)
-        self.runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
+        self.runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01)
         await self.runner.setup()
         await web.TCPSite(self.runner, "127.0.0.1", 0, backlog=1024).start()
         return self.runner.addresses[0][1]
@@ -84,7 +88,7 @@ class Endpoint:
         body = await request.json()
         self.bodies.append(body)
         self.headers.append(request.headers.copy())
-        self.paths.append(request.path)
+        self.paths.append(request.raw_path)
         self.busy += 1
         self.most_busy = max(self.most_busy, self.busy)
         try:
@@ -104,7 +108,11 @@ class Endpoint:
             self.tokens[0] + usage.get("prompt_tokens", 0),
             self.tokens[1] + usage.get("completion_tokens", 0),
         ]
-        return streamed(answer) if body.get("stream") else web.json_response(answer)
+        if not answer.get("choices"):
+            return web.json_response(answer)
+        if body.get("stream") and self.streams:
+            return events(apis.streamed(request.path, answer, body))
+        return web.json_response(apis.whole(request.path, answer))
 
     def close(self):
         if self.loop.is_running():
@@ -112,30 +120,24 @@ class Endpoint:
             self.loop.call_soon_threadsafe(self.loop.stop)
 
 
-def streamed(answer):
-    """A character at a time, and with no [DONE], as some servers do."""
-    choice = answer["choices"][0]
-    deltas = [{"role": "assistant"}, *({"content": letter} for letter in choice["message"]["content"] or "")]
-    for at, call in enumerate(choice["message"].get("tool_calls", ())):
-        deltas.append(
-            {"tool_calls": [call | {"index": at, "function": {"name": call["function"]["name"], "arguments": ""}}]}
-        )
-        deltas += [
-            {"tool_calls": [{"index": at, "function": {"arguments": letter}}]}
-            for letter in call["function"]["arguments"]
-        ]
-    choices = [{"index": 0, "delta": delta} for delta in deltas] + [
-        {"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}
-    ]
-    return events(
-        {"id": "c1", "object": "chat.completion.chunk", "created": 1, "model": answer["model"], "choices": [c]}
-        for c in choices
-    )
+def event(item):
+    return ((f"event: {item['type']}\n" if "type" in item else "") + f"data: {json.dumps(item)}\n\n").encode()
 
 
 def events(items):
-    lines = ((f"event: {item['type']}\n" if "type" in item else "") + f"data: {json.dumps(item)}\n\n" for item in items)
-    return web.Response(text="".join(lines), content_type="text/event-stream")
+    return web.Response(body=b"".join(map(event, items)), content_type="text/event-stream")
+
+
+async def trickle(request, items, pause):
+    """Send events one at a time. `pause` is awaited before each, with its position, and may return True to stop."""
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    for at, item in enumerate(items):
+        if await pause(at):
+            request.transport.close()
+            break
+        await response.write(event(item))
+    return response
 
 
 def refund(body):

@@ -18,13 +18,20 @@ from tests.helpers import arms, write
 
 
 class Rig:
-    def __init__(self, endpoint, settings=""):
+    def __init__(self, endpoint, settings="", extra="", candidate_url=None):
         self.primary, self.candidate, self.now, self.asked = endpoint(refund), endpoint(refund), datetime.now(UTC), 0
         rollout = f'[rollouts.chat]\nprimary = "old"\ncandidate = "new"\n{settings}\n'
         limits = "[gate]\ndisagreement = 0.1\nsilent_fallback = 0.05\nincomplete = 0.05\n"
-        write({"pitbird.toml": arms(self.primary.url, "old") + arms(self.candidate.url, "new") + rollout + limits})
+        both = arms(self.primary.url, "old", extra=extra) + arms(
+            candidate_url or self.candidate.url, "new", extra=extra
+        )
+        write({"pitbird.toml": both + rollout + limits})
         self.config = load_config(Path.cwd())
         self.rollout = Rollout(self.config, "chat")
+
+    @property
+    def mirror(self):
+        return self.proxy.state.mirror
 
     @asynccontextmanager
     async def serving(self, stage=None):
@@ -61,14 +68,47 @@ class Rig:
 
     async def traffic(self, count):
         served = [await self.ask(stream=bool(n % 2)) for n in range(count)]
-        await self.proxy.mirror.queue.join()
+        await self.settle()
         return served.count("candidate")
+
+    async def settle(self):
+        await asyncio.sleep(0.02)  # a request is recorded after its caller has the last byte
+        await self.mirror.queue.join()
+        await self.mirror.sync()
+
+    async def say(self, count=1, **options):
+        """The text of each reply to a request with no tools."""
+        said = []
+        for self.asked in range(self.asked + 1, self.asked + 1 + count):  # noqa: B020
+            messages = [{"role": "user", "content": f"Say {self.asked}"}]
+            reply = await self.client.chat.completions.create(model="chat", messages=messages, **options)
+            said.append(reply.choices[0].message.content)
+        await self.settle()
+        return said
 
     async def advance(self, days=0):
         self.now += timedelta(days, seconds=1)
         standing = await asyncio.to_thread(advance, self.config, "chat", self.now)
         await asyncio.sleep(0.4)
         return msgspec.to_builtins(standing)
+
+
+ALL_APIS = 'apis = ["chat", "responses", "messages"]'
+PATHS = ("/chat/completions", "/responses", "/messages")
+
+
+def request_to(path, prompt="Refund 7", tools=False, **fields):
+    """The same request, as each API writes it."""
+    turns, function = [{"role": "user", "content": prompt}], TOOL["function"]
+    body, tool = {
+        "/chat/completions": ({"messages": turns}, TOOL),
+        "/responses": ({"input": turns}, {"type": "function", **function}),
+        "/messages": (
+            {"messages": turns, "max_tokens": 9000},
+            {"name": "refund", "input_schema": function["parameters"]},
+        ),
+    }[path]
+    return {"model": "old"} | body | ({"tools": [tool]} if tools else {}) | fields
 
 
 async def slow(body):

@@ -24,7 +24,7 @@ CREATE OR REPLACE TABLE trials (
     total_seconds DOUBLE, started_at TIMESTAMP, checked BOOLEAN, reasoning VARCHAR,
     tool_calls STRUCT(name VARCHAR, arguments VARCHAR)[], diff VARCHAR, patch VARCHAR, turns INTEGER, fault VARCHAR,
     provider VARCHAR, fingerprint VARCHAR, reused_from VARCHAR, reused_cost_usd DOUBLE, strayed VARCHAR[],
-    fields MAP(VARCHAR, BOOLEAN)
+    fields MAP(VARCHAR, BOOLEAN), first_token_seconds DOUBLE
 );
 
 CREATE OR REPLACE TABLE verdicts (
@@ -67,6 +67,7 @@ WITH counted AS (
         CASE WHEN count(input_tokens) = count(*) THEN sum(input_tokens)::BIGINT END AS input_tokens,
         CASE WHEN count(output_tokens) = count(*) THEN sum(output_tokens)::BIGINT END AS output_tokens,
         quantile_cont(seconds, [0.5, 0.95, 0.99]) AS latency,
+        median(first_token_seconds) AS p50_first_token_seconds,
         count(patch) AS diffs_asked,
         count(*) FILTER (patch = 'as_written') AS diffs_valid,
         count(*) FILTER (patch = 'repaired') AS diffs_repaired,
@@ -80,7 +81,7 @@ SELECT
     checked_cost_usd / nullif(passed, 0) AS cost_per_pass,
     latency[1] AS p50_seconds, latency[2] AS p95_seconds, latency[3] AS p99_seconds,
     soft_fails, hard_fails, errors, skipped, unchecked, known_cost_usd, unknown_costs, input_tokens, output_tokens,
-    diffs_asked, diffs_valid, diffs_repaired, unneeded, reused, strayed
+    diffs_asked, diffs_valid, diffs_repaired, unneeded, reused, strayed, p50_first_token_seconds
 FROM counted c JOIN arms a USING (run_id, arm) JOIN runs r USING (run_id);
 
 CREATE OR REPLACE VIEW daily AS

@@ -2,13 +2,16 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from pitbird.cli.shared import RunName, console, out, show_run, stored_run
+from pitbird.cli.shared import RunName, console, out, project, show_run, status_of, stored_run
+from pitbird.tasks_lib.config.project import CONFIG, find_root
 from pitbird.tasks_lib.model import Json, PitbirdError, digest
 
 if TYPE_CHECKING:
+    from pitbird.tasks_lib.config.reading import Config
     from pitbird.tasks_lib.rules.marks import Pair
     from pitbird.tasks_lib.runs.folder import Run
 
@@ -28,16 +31,20 @@ class Question(NamedTuple):
 def review(run: RunName = None, /, *, again: bool = False) -> int:
     """Mark sampled diffs beside their references, and replies with no check beside the baseline's.
 
+    Give a rollout's name in place of a run to mark its live prose.
+
     Args:
         again: Go through those that are marked already, too.
     """
     from pitbird.tasks_lib.runs.folder import Review
     from pitbird.warehouse import store
 
+    if run and (find_root() / CONFIG).exists() and run in (config := project()).rollouts:
+        return _review_rollout(config, run, again)
     stored = stored_run(run)
     if not (questions := list(_questions(stored))):
-        problem = "it is no comparison in which a diff passed, or two replies to a case with no check differ"
-        raise PitbirdError(stored.id, problem, "Name a run of mined, folder or unchecked cases.")
+        problem = "it has no diff that passed, and no two replies that differ and that no check judges"
+        raise PitbirdError(stored.id, problem, "Name a run of mined, folder or unchecked cases, or a shadow run.")
     with stored.locked():
         marks = {(mark.arm, mark.case_id): mark for mark in stored.reviews}
         try:
@@ -55,6 +62,33 @@ def review(run: RunName = None, /, *, again: bool = False) -> int:
     return show_run(stored, False)
 
 
+def _review_rollout(config: "Config", name: str, again: bool) -> int:
+    from pitbird.flows.rollouts import rollout_status
+    from pitbird.tasks_lib.model.settings import CompareSettings
+    from pitbird.tasks_lib.report.terminal import print_rollout
+    from pitbird.tasks_lib.rollout.prose import draw_sample, save_marks
+    from pitbird.tasks_lib.rollout.stages import Rollout
+
+    rollout = Rollout(config, name)
+    marks, pairs = draw_sample(rollout, CompareSettings().review_pairs)
+    if not marks:
+        fix = "Set its `keep_bodies_days`, and let the proxy compare some prose; or review a shadow run."
+        raise PitbirdError(f"rollout {name}", "it has kept no prose to review", fix)
+    save_marks(rollout, marks)
+    due = [
+        pairs[key] for key, mark in marks.items() if key in pairs and pairs[key].needs_a_mark and (again or not mark)
+    ]
+    for number, pair in enumerate(due, 1):
+        out(f"\n{number} of {len(due)}: {pair.case.id}", "bold")
+        if not (mark := _ask_of_a_pair(pair, digest(rollout.pair, pair.case.id))):
+            break
+        save_marks(rollout, marks := marks | {pair.case.id: mark})
+    out()
+    status = rollout_status(rollout, datetime.now(UTC))
+    print_rollout(console(), status)
+    return status_of([status.verdict.result])
+
+
 def _questions(run: "Run") -> Iterator[Question]:
     from pitbird.tasks_lib.jobs import job_of
     from pitbird.warehouse import store
@@ -63,13 +97,13 @@ def _questions(run: "Run") -> Iterator[Question]:
     with store.tables_of([run]) as db:
         job, tables, arms = job_of(run.plan), RunTables(db, run, alone=True), run.plan.candidates
         diffs = [row for arm in arms for row in job.review_sample(tables, arm)]
-        pairs = [job.review_pairs(run, tables, arm) for arm in arms]
+        pairs = [(arm, pair) for arm in arms for pair in job.review_pairs(run, tables, arm)]
     yield from (Question(row["arm"], row["case_id"], row["repeat"], partial(_ask_of_a_diff, row)) for row in diffs)
-    for of_one_case in zip(*pairs, strict=True):  # so that their order does not tell the candidates apart
-        seeds = {digest(run.id, arm, pair.case.id): (arm, pair) for arm, pair in zip(arms, of_one_case, strict=True)}
-        for seed, (arm, pair) in sorted(seeds.items()):
-            if pair.needs_a_mark:
-                yield Question(arm, pair.case.id, 1, partial(_ask_of_a_pair, pair, swapped=int(seed, 16) % 2 == 1))
+    # Within a case the order is random, so that it does not tell the candidates apart.
+    seeded = {(digest(pair.case.id), digest(run.id, arm, pair.case.id)): (arm, pair) for arm, pair in pairs}
+    for (_, seed), (arm, pair) in sorted(seeded.items()):
+        if pair.needs_a_mark:
+            yield Question(arm, pair.case.id, 1, partial(_ask_of_a_pair, pair, seed))
 
 
 def _ask_of_a_diff(row: Json) -> str | None:
@@ -82,11 +116,12 @@ def _ask_of_a_diff(row: Json) -> str | None:
     return _ask(DIFF_QUESTION, MARKS)
 
 
-def _ask_of_a_pair(pair: "Pair", swapped: bool) -> str | None:
-    """Returns the candidate's mark."""
+def _ask_of_a_pair(pair: "Pair", seed: str) -> str | None:
+    """Returns the candidate's mark. `seed` decides which reply is shown first."""
     from pitbird.tasks_lib.report.terminal import side_by_side
     from pitbird.tasks_lib.rules.marks import BETTER, SAME, WORSE
 
+    swapped = int(seed, 16) % 2 == 1
     first, second = reversed(pair.texts) if swapped else pair.texts
     _show_prompt(pair.shared_prompt)
     console().print(side_by_side(("First", first or ""), ("Second", second or "")))

@@ -1,1 +1,1 @@
-"""An OpenAI-compatible server that moves traffic from a primary to a candidate, in stages."""
+"""A server for the three APIs that moves traffic from a primary to a candidate, in stages."""

@@ -1,184 +1,194 @@
 """Routing each request to the primary or the candidate."""
 
-import asyncio
-import hmac
-import ipaddress
 import json
-import random
+import re
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
 
-import aiohttp
 from aiohttp import web
+from msgspec.structs import replace
 
-from pitbird.proxy.breaker import Breaker
-from pitbird.proxy.mirror import Exchange, Mirror
+from pitbird.proxy.access import OF_OTHER_MODELS, for_either_arm, is_allowed, is_served, path_of, refusal
+from pitbird.proxy.exchange import Exchange
+from pitbird.proxy.forwarding import forward
+from pitbird.proxy.mirror import SECRET, Mirror
+from pitbird.proxy.serving import CandidateReply
+from pitbird.proxy.state import RolloutState
 from pitbird.proxy.upstream import Upstream
-from pitbird.tasks_lib.arms.clients import apply_client, guarded
-from pitbird.tasks_lib.arms.endpoint import MAX_RESPONSE_BYTES, TooLargeError, read_capped
-from pitbird.tasks_lib.arms.wire.chat import PATH, as_events, read_reply, request_case
+from pitbird.tasks_lib.arms.adaptations import FOREIGN_THINKING
+from pitbird.tasks_lib.arms.endpoint import BROKEN
+from pitbird.tasks_lib.arms.responses import SentRequest, read_response
+from pitbird.tasks_lib.arms.wire.apis import APIS, Api, merged
+from pitbird.tasks_lib.arms.wire.chat import request_case
+from pitbird.tasks_lib.arms.wire.parts import text_in
+from pitbird.tasks_lib.arms.wire.stream import Incoming
 from pitbird.tasks_lib.cases.traffic.format import UnusableError
-from pitbird.tasks_lib.model import Attempt, Failure, Json, Reason, digest
-from pitbird.tasks_lib.rollout.records import expire_bodies
-from pitbird.tasks_lib.rollout.stages import Rollout
+from pitbird.tasks_lib.model import Attempt, Json, Reason, digest
 from pitbird.tasks_lib.system.lenient_json import as_object
-from pitbird.tasks_lib.system.secrets import redact, secret_among, without_keys
+from pitbird.tasks_lib.system.secrets import secret_among
 
-PASSED_THROUGH = ("/models", "/embeddings", "/completions", "/moderations", "/responses")
-PASSED_BACK = ("content-type", "retry-after", "x-request-id", "x-ratelimit-", "openai-")
-NOT_COMPARABLE = ("functions", "audio", "web_search_options")
-SERVED_BY = "x-pitbird-served-by"
-TICK_SECONDS = 0.25
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
-
-
-def refusal(status: int, message: str) -> web.Response:
-    return web.json_response({"error": {"message": message, "type": "pitbird_proxy"}}, status=status)
+BY_PATH = {api.PATH: api for api in APIS.values()}
+UNKNOWN_STATE = re.compile(
+    rf"previous_response_not_found|(response|item) with id.*not found|{FOREIGN_THINKING.pattern}", re.I
+)
+NO_LIMIT = {"max_tokens": None}
+CALLERS_FAULT = (Reason.BAD_REQUEST, Reason.TOO_LARGE)
 
 
 class Proxy:
-    def __init__(
-        self, rollout: Rollout, session: aiohttp.ClientSession, token: str, clock: Callable[[], datetime]
-    ) -> None:
-        self.rollout, self.settings, self.token, self.clock = rollout, rollout.settings, token, clock
-        self.breaker = Breaker()
-        self.primary = Upstream(rollout.primary, session)
-        self.candidate = Upstream(rollout.candidate, session, self.breaker)
-        self.mirror = Mirror(rollout, self.primary, self.candidate, clock)
-        self.stage = rollout.current()
-
-    async def maintain(self) -> None:
-        for tick in range(1 << 62):
-            with suppress(OSError):  # a read that fails changes nothing
-                self.stage = self.rollout.current()
-                if tick % 4 == 0:
-                    await self.mirror.budget.sync()
-                if tick % 240 == 0:
-                    expire_bodies(self.rollout)
-            await asyncio.sleep(TICK_SECONDS)
-
-    def _allowed(self, request: web.Request) -> bool:
-        """Check the token. With none, a web page that the user has open must not be able to spend the primary's key."""
-        if not self.token:
-            return "Origin" not in request.headers and is_loopback(request.url.host or "")
-        offered = request.headers.get("Authorization", "").encode(errors="replace")
-        return hmac.compare_digest(offered, f"Bearer {self.token}".encode())
+    def __init__(self, state: RolloutState, token: str) -> None:
+        self.state, self.token = state, token
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        path, allowed = request.path.removeprefix("/v1"), self._allowed(request)
+        path, allowed, mirror = path_of(request), is_allowed(request, self.token), self.state.mirror
+        settings = mirror.rollout.settings
         if path == "/health":
-            queued = self.mirror.queue.qsize()
-            details = {"stage": self.stage.stage, "candidate_up": not self.breaker.tripped, "queued": queued}
-            return web.json_response({"status": "ok"} | (details | self.mirror.counts if allowed else {}))
+            details = {
+                "stage": self.state.stage.stage,
+                "candidate_up": not mirror.breaker.tripped,
+                "queued": mirror.queue.qsize(),
+            }
+            return web.json_response({"status": "ok"} | (details | mirror.counts if allowed else {}))
         if not allowed:
-            return refusal(401, f"Send the token in ${self.settings.token_env} as the API key.")
-        if path not in (*PASSED_THROUGH, PATH):
-            return refusal(404, f"The proxy serves /v1/chat/completions, and passes on {', '.join(PASSED_THROUGH)}.")
+            return refusal(401, f"Send the token in ${settings.token_env} as the API key.")
+        if not is_served(request, path):
+            passed_on = ", ".join(("/models", *OF_OTHER_MODELS))
+            return refusal(404, f"The proxy serves {', '.join(BY_PATH)}, and passes on {passed_on}.")
         try:
-            raw = await request.read()
+            raw = await request.clone(client_max_size=settings.max_body_mb << 20).read()
         except web.HTTPRequestEntityTooLarge:
-            return refusal(413, f"The body is over {self.settings.max_body_mb} MB; raise max_body_mb.")
-        body = as_object(raw) if path == PATH else {}
-        if not body or (self.settings.models and body.get("model") not in self.settings.models):
-            return await self._forward(request, path, raw)
-        return await self._chat(request, raw, body)
+            return refusal(413, f"The body is over {settings.max_body_mb} MB; raise max_body_mb.")
+        body = {} if path in OF_OTHER_MODELS else as_object(raw)
+        if path in OF_OTHER_MODELS or ("model" in body and settings.models and body["model"] not in settings.models):
+            return await forward(request, mirror.primary, path, raw)
+        return await Routing(self.state, request, path, raw, body).answer()
 
-    async def _chat(self, request: web.Request, raw: bytes, body: Json) -> web.StreamResponse:
-        arm, stage = self.primary.arm, self.stage.stage
-        if body.get("model") != arm.model or arm.own_fields:
-            raw = json.dumps(body | arm.own_fields | {"model": arm.model}).encode()
-        exchange = Exchange(self.stage, self.clock(), body, len(raw))
-        comparable = body.get("n") in (None, 1) and not any(field in body for field in NOT_COMPARABLE)
-        if comparable and stage != "shadowing" and (stage == "promoted" or self._in_canary(request, body)):
-            # No fault of the proxy's own may reach the caller either: the primary is always there.
-            with suppress(UnusableError, ValueError, RecursionError, TypeError, KeyError, AttributeError):
-                if response := await self._from_candidate(exchange):
-                    return response
-        watched = comparable and (stage == "shadowing" or bool(exchange.candidate))
-        return await self._forward(request, PATH, raw, exchange if watched else None)
 
-    def _in_canary(self, request: web.Request, body: Json) -> bool:
+class Routing:
+    """One request for the rollout's model. It keeps the stage and the arms that it began with."""
+
+    def __init__(self, state: RolloutState, request: web.Request, path: str, raw: bytes, body: Json) -> None:
+        self.request, self.path, self.raw, self.body = request, path, raw, body
+        self.state, self.stage, self.at = state, state.stage, state.clock()
+        self.mirror: Mirror = state.mirror
+        self.rollout = self.mirror.rollout
+        self.api = BY_PATH.get(path) if body and request.method == "POST" else None
+
+    async def answer(self) -> web.StreamResponse:
+        if self.stage.stage == "finished":
+            return await self._forward(self.mirror.candidate)
+        if not (self.api and self.state.is_current and (exchange := self._exchange(self.api))):
+            return await self._from_primary()
+        if self.stage.stage == "shadowing":
+            return await self._from_primary(exchange if self.mirror.is_due(exchange) else None)
+        if self.stage.stage == "canary" and not self._in_canary(exchange):
+            return await self._from_primary()
+        if self._holds_a_secret():
+            self.mirror.leave_out(self.stage, SECRET)
+            return await self._from_primary()
+        return await self._from_candidate(exchange)
+
+    def _exchange(self, api: Api) -> Exchange | None:
+        """None if the request cannot take part, which is counted with its reason."""
+        self.mirror.volumes[self.stage.id].count(self.at)
+        try:
+            if api.NAME not in self.rollout.apis:
+                raise UnusableError(f"it is for {api.PATH}, which is not among the rollout's `apis`")
+            case = request_case(api.to_chat(self.body))
+        except (UnusableError, RecursionError) as error:
+            self.mirror.leave_out(self.stage, str(error))
+            return None
+        return Exchange(self.stage, self.at, api, self.body, for_either_arm(self.request), case, len(self.raw))
+
+    def _holds_a_secret(self) -> bool:
+        return bool(secret_among(self.body, self.rollout.config.secrets.allow))
+
+    def _in_canary(self, exchange: Exchange) -> bool:
         """Choose by the conversation's id or else its opening, which every later turn repeats."""
-        messages = body["messages"] if isinstance(body.get("messages"), list) else []
-        opening = next((at for at, m in enumerate(messages) if isinstance(m, dict) and m.get("role") == "user"), 0)
-        conversation = request.headers.get("x-conversation-id") or [body.get("user"), messages[opening : opening + 1]]
-        return int(digest(self.rollout.pair, ascii(conversation)), 16) / 16**16 < self.settings.canary_share
+        opening = next((m.get("content") for m in exchange.case.messages if m["role"] == "user"), "")
+        conversation = self.request.headers.get("x-conversation-id") or [
+            self.body.get("user"),
+            text_in(opening) or opening,
+        ]
+        return int(digest(self.rollout.pair, ascii(conversation)), 16) / 16**16 < self.rollout.settings.canary_share
 
-    async def _from_candidate(self, exchange: Exchange) -> web.Response | None:
-        body, case = exchange.request, request_case(exchange.request)
-        if secret_among(body, self.rollout.config.secrets.allow):
-            self.mirror.counts["secrets"] += 1
-            return None
-        attempt = await self.candidate.ask(body, case.max_tokens, False, self.settings.candidate_timeout)
-        attempt = apply_client(guarded, attempt, case.tools)
-        exchange.candidate.append(attempt)
-        if not attempt.reply or attempt.reply.finish != "stop":
-            return None
-        if body.get("stop") and (whole := read_reply(as_object(attempt.raw))) and whole.text != attempt.reply.text:
-            return None  # the endpoint takes no stop sequences, and its reply ran past one
-        content, kind = attempt.raw.encode(), "application/json"
-        if body.get("stream"):
-            with_usage = bool((body.get("stream_options") or {}).get("include_usage"))
-            content, kind = as_events(as_object(attempt.raw), with_usage), "text/event-stream"
-        if exchange.stage.stage == "canary" or random.random() < self.settings.promoted_sample:
+    async def _from_candidate(self, exchange: Exchange) -> web.StreamResponse:
+        reply = CandidateReply(self.request, exchange, self.mirror.candidate, self.rollout.settings.candidate_timeout)
+        response = None
+        try:
+            # No fault of the proxy's own may reach the caller either, while the primary can still answer.
+            with suppress(ValueError, RecursionError, TypeError, KeyError, AttributeError):
+                response = await reply.serve()
+            if response is not None:
+                return response
+            if reply.started is not None:
+                return await reply.break_off("a fault in the proxy")
+            response = await self._ask_primary(exchange)
+            return reply.cut_as_asked(otherwise=response) if response.status != 200 else response
+        finally:
+            self._report(exchange, was_answered=response is not None)
+
+    def _report(self, exchange: Exchange, was_answered: bool) -> None:
+        """A request that the primary rejects too says nothing of the candidate. A fallback is compared for free."""
+        if not exchange.candidate or (exchange.primary and _is_callers_fault(exchange.primary[-1])):
+            return
+        if exchange.primary or (was_answered and self.mirror.is_due(exchange)):
             self.mirror.offer(exchange)
         else:
-            self.mirror.record(exchange, case=case)
-        return web.Response(body=content, content_type=kind, headers={SERVED_BY: "candidate"})
+            self.mirror.record(exchange)
 
-    async def _forward(
-        self, request: web.Request, path: str, raw: bytes, exchange: Exchange | None = None
-    ) -> web.StreamResponse:
-        """Pass on the primary's answer as it comes. The caller's own credentials go no further than this."""
-        primary, started, seen = self.primary, time.perf_counter(), bytearray()
-        response: web.StreamResponse | None = None
-        status, streamed = 502, False
+    async def _from_primary(self, exchange: Exchange | None = None) -> web.StreamResponse:
+        """A conversation that the candidate began, and whose state it alone has, is finished there."""
         try:
-            url, keys = f"{primary.arm.base_url}{path}", primary.endpoint.keys
-            timeout = aiohttp.ClientTimeout(sock_connect=15, sock_read=primary.arm.timeout)
-            async with primary.session.request(
-                request.method, url, data=raw or None, headers=primary.headers, allow_redirects=False, timeout=timeout
-            ) as upstream:
-                wanted = (pair for pair in upstream.headers.items() if pair[0].lower().startswith(PASSED_BACK))
-                headers = without_keys(wanted, keys) | {SERVED_BY: "primary"}
-                streamed = upstream.content_type == "text/event-stream"
-                if upstream.status != 200:
-                    status = upstream.status
-                    said = await read_capped(upstream.content.iter_any())
-                    return web.Response(status=status, body=redact(said, keys), headers=headers)
-                if not streamed and (upstream.content_length or MAX_RESPONSE_BYTES) < MAX_RESPONSE_BYTES:
-                    seen += await upstream.read()
-                    status = 200
-                    return web.Response(body=redact(bytes(seen), keys), headers=headers)
-                response = web.StreamResponse(headers=headers)
-                await response.prepare(request)
-                async for chunk in upstream.content.iter_any():
-                    seen += chunk if len(seen) < MAX_RESPONSE_BYTES else b""
-                    await response.write(redact(chunk, keys))
-                status = 200
-                return response
-        except (aiohttp.ClientError, OSError, TooLargeError) as error:
-            if response is None:
-                return refusal(502, f"The primary gave no response ({type(error).__name__}).")
-            if request.transport:
-                request.transport.abort()  # a stream that was cut must not look as if it ended
-            return response
+            response = await (self._ask_primary(exchange) if exchange else self._forward(self.mirror.primary))
         finally:
-            if exchange:
-                self._after_primary(exchange, status, (bytes(seen), streamed, time.perf_counter() - started))
+            if exchange and exchange.primary and exchange.primary[-1].reply:
+                self.mirror.offer(exchange)
+            elif exchange and exchange.primary and not _is_callers_fault(exchange.primary[-1]):
+                self.mirror.miss(exchange, "primary")
+        if isinstance(response, web.Response) and response.status in (400, 404) and self.state.has_served:
+            is_unknown = UNKNOWN_STATE.search(bytes(response.body or b"").decode(errors="replace"))  # type: ignore[arg-type]
+            if is_unknown and self.state.is_current and not self._holds_a_secret():
+                theirs = await self._forward(self.mirror.candidate)
+                return theirs if theirs.status == 200 else response
+        return response
 
-    def _after_primary(self, exchange: Exchange, status: int, answer: tuple[bytes, bool, float]) -> None:
-        if status == 200:
-            exchange.primary_bytes, exchange.size = answer, exchange.size + len(answer[0])
-        elif not exchange.candidate or status in (400, 413, 422):  # nothing to compare with, or the caller's own fault
-            return
-        else:
-            exchange.primary.append(Attempt(failure=Failure(Reason.SERVER_ERROR)))
-        self.mirror.offer(exchange)
+    async def _ask_primary(self, exchange: Exchange) -> web.StreamResponse:
+        """Forward the request, and note the answer unless the caller hangs up before its end."""
+        primary, incoming, status = self.mirror.primary, Incoming(exchange.api.joiner()), 200
+        try:
+            response = await self._forward(primary, incoming)
+            status = response.status
+            return response
+        except BaseException:
+            status = 200 if incoming.joiner.ended else 0
+            raise
+        finally:
+            body = incoming.body()
+            if body is not None and status:
+                # The caller got this reply as it was, so it is the reference even at its limit.
+                sent = SentRequest(exchange.request | NO_LIMIT | {"model": primary.arm.model}, self.raw, self.at)
+                answered = read_response(primary.arm, exchange.api, sent, status, {}, body)[0]
+                seconds = time.perf_counter() - incoming.started
+                exchange.primary.append(
+                    replace(answered, raw="", seconds=seconds, first_token_seconds=incoming.first_token_seconds)
+                )
+                exchange.size += len(body)
+            elif status:
+                exchange.primary.append(BROKEN)
+
+    async def _forward(self, to: Upstream, incoming: Incoming | None = None) -> web.StreamResponse:
+        """The body is passed on byte for byte, unless it must name the arm's model or have its settings."""
+        body, raw, model = self.body, self.raw, self.body.get("model")
+        is_ours = self.api and (self.api.NAME in (*self.rollout.apis, to.arm.api))
+        if self.api and is_ours:
+            body = merged(body, to.endpoints[self.api.NAME].dialect.own_fields)
+        elif model and model in (self.rollout.name, self.rollout.primary.model, *self.rollout.settings.models):
+            body = body | {"model": to.arm.model}
+        return await forward(
+            self.request, to, self.path, raw if body == self.body else json.dumps(body).encode(), incoming
+        )
+
+
+def _is_callers_fault(primary: Attempt) -> bool:
+    return bool(primary.failure and primary.failure.reason in CALLERS_FAULT)

@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from math import inf
 
 FAILURES = 3
 REST_SECONDS = 5.0
@@ -21,8 +22,18 @@ class Breaker:
             return True
         if len(self._waiting) < FAILURES:
             return False
-        overdue = time.monotonic() - max(SILENT_SECONDS, 3 * max(self._latencies, default=SILENT_SECONDS))
+        overdue = self._overdue()
         return self._answered < overdue and sum(sent < overdue for sent in self._waiting.values()) >= FAILURES
+
+    def _overdue(self) -> float:
+        return time.monotonic() - max(SILENT_SECONDS, 3 * max(self._latencies, default=SILENT_SECONDS))
+
+    def withdraw(self, ticket: object) -> bool:
+        """A caller has hung up. That is a failure, and True, only if it had waited far longer than any reply took."""
+        if hung := self._waiting.get(ticket, inf) < self._overdue():
+            self.report(ticket, answered=False)
+        self._waiting.pop(ticket, None)
+        return hung
 
     def admit(self) -> object | None:
         """A ticket for `report`; None if the candidate is to be left alone. One call in a while probes it."""
@@ -34,7 +45,11 @@ class Breaker:
         return ticket
 
     def report(self, ticket: object, answered: bool) -> None:
-        now, sent = time.monotonic(), self._waiting.pop(ticket)
+        """A stream is reported at its first token, and again at its end."""
+        now = time.monotonic()
+        if answered and ticket not in self._waiting:
+            return
+        sent = self._waiting.pop(ticket, now)
         hung = self._answered < sent < now - SILENT_SECONDS  # callers should not sit through three such waits
         self._failures = 0 if answered else self._failures + (FAILURES if hung else 1)
         if answered:

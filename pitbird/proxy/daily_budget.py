@@ -4,9 +4,10 @@ import asyncio
 import json
 from collections import Counter
 from collections.abc import Callable
-from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
+from typing import TypedDict
 
+import msgspec
 from filelock import FileLock
 
 from pitbird.tasks_lib.model import Caps, Json
@@ -15,6 +16,12 @@ from pitbird.tasks_lib.runs.budget import Budget, Spending
 from pitbird.tasks_lib.system.files import write_atomically
 
 KEPT_DAYS = 3  # a clock may step back over midnight
+FREE_BURST = 1.25  # every request is compared until a tenth of the budget is spent ahead of the clock
+
+
+class Spent(TypedDict):
+    usd: float
+    tokens: dict[str, int]
 
 
 class DailyBudget:
@@ -31,6 +38,17 @@ class DailyBudget:
             self._days = dict(sorted(self._days.items())[1 - KEPT_DAYS :])
             self._days[day] = Budget(self.caps, [stored]), stored
         return self._days[day][0]
+
+    def share_to_compare(self) -> float:
+        """The share of requests to compare now, so that the budget lasts the day whatever the traffic.
+
+        Half of it comes with the clock. The rest is for bursts, and is spent ever more slowly.
+        """
+        spent, now = self.today().spent, self.clock()
+        pairs = [(spent.usd, self.caps.usd), *((spent.tokens[arm], cap) for arm, cap in self.caps.tokens.items())]
+        used = max(amount / cap if cap else float(bool(amount)) for amount, cap in pairs)
+        elapsed = (now.hour * 60 + now.minute) / 1440
+        return min(max(FREE_BURST * (1 + elapsed - 2 * used), 0), 1) ** 3
 
     async def sync(self) -> None:
         """Add this process's new spending to the file, and take in that of the others."""
@@ -52,9 +70,13 @@ class DailyBudget:
         return total
 
     def _read(self) -> Json:
-        with suppress(FileNotFoundError, ValueError):
-            return dict(json.loads(self.path.read_bytes()))
-        return {}
+        try:
+            return msgspec.json.decode(self.path.read_bytes(), type=dict[str, Spent])
+        except FileNotFoundError:
+            return {}
+        except ValueError:  # what was spent that day is lost, so it is taken to be all
+            day = datetime.fromtimestamp(self.path.stat().st_mtime, UTC).date().isoformat()
+            return {day: Spent(usd=self.caps.usd, tokens=dict(self.caps.tokens))}
 
 
 def _spending(stored: Json) -> Spending:

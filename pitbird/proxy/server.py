@@ -3,13 +3,15 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
 import aiohttp
 from aiohttp import web
 
-from pitbird.proxy.app import Proxy, is_loopback
+from pitbird.proxy.access import is_loopback
+from pitbird.proxy.app import Proxy
+from pitbird.proxy.state import RolloutState
 from pitbird.tasks_lib.model import PitbirdError
 from pitbird.tasks_lib.rollout.stages import Rollout
 from pitbird.tasks_lib.system.resources import usable_connections
@@ -39,26 +41,20 @@ async def running(
     via_proxy = any(name.lower() in ("http_proxy", "https_proxy") for name in os.environ)
     timeout, jar = aiohttp.ClientTimeout(sock_connect=3), aiohttp.DummyCookieJar()
     async with aiohttp.ClientSession(connector=pool, timeout=timeout, cookie_jar=jar, trust_env=via_proxy) as session:
-        proxy = Proxy(rollout, session, token, clock)
-        app = web.Application(client_max_size=rollout.settings.max_body_mb << 20)
+        proxy, app = Proxy(RolloutState(rollout, session, clock), token), web.Application()
         app.router.add_route("*", "/{path:.*}", proxy.handle)
-        runner = web.AppRunner(app, access_log=None)
+        runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
         await runner.setup()
-        jobs = (proxy.maintain(), *(proxy.mirror.work() for _ in range(rollout.candidate.slots)))
-        workers = [asyncio.create_task(job) for job in jobs]
+        upkeep = asyncio.create_task(proxy.state.maintain())
         try:
             try:
-                await web.TCPSite(runner, host, port, backlog=1024).start()
+                await web.TCPSite(runner, host, port, backlog=4096).start()
             except OSError as error:
                 fix = "Choose another with --port."
                 raise PitbirdError(f"{host}:{port}", f"cannot be used ({error.strerror})", fix) from None
             yield proxy, runner.addresses[0][1]
         finally:
             await runner.cleanup()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(proxy.mirror.queue.join(), 2)
-            for worker in workers:
-                worker.cancel()
-            await asyncio.wait(workers)
-            await proxy.mirror.budget.sync()
-            proxy.mirror.recorder.close()
+            upkeep.cancel()
+            await asyncio.wait([upkeep])
+            await proxy.state.mirror.aclose()

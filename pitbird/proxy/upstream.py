@@ -1,45 +1,82 @@
 """The two endpoints, as the proxy calls them."""
 
-from collections.abc import Mapping
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
 
 import aiohttp
 
+from pitbird.proxy.access import JSON_BODY
 from pitbird.proxy.breaker import Breaker
-from pitbird.tasks_lib.arms.credentials import request_headers
-from pitbird.tasks_lib.arms.endpoint import Endpoint, Response, read_capped
-from pitbird.tasks_lib.arms.output_limit import OutputLimit
-from pitbird.tasks_lib.arms.wire.chat import PATH
+from pitbird.proxy.exchange import Exchange
+from pitbird.tasks_lib.arms.credentials import api_headers, credentials
+from pitbird.tasks_lib.arms.endpoint import Endpoint, Reader, Response
+from pitbird.tasks_lib.arms.responses import SentRequest
+from pitbird.tasks_lib.arms.wire.apis import APIS, Api, url_for
+from pitbird.tasks_lib.arms.wire.chat import LIMIT_FIELDS
+from pitbird.tasks_lib.arms.wire.parts import without
+from pitbird.tasks_lib.arms.wire.stream import Incoming
 from pitbird.tasks_lib.model import ApiArm, Attempt, Failure, Json, Reason, unbilled
 
-NOT_FOR_A_COPY = ("stream", "stream_options", "max_tokens", "max_completion_tokens")
 OF_ONE_REQUEST = (Reason.BAD_REQUEST, Reason.TOO_LARGE, Reason.OUTPUT_LIMIT, Reason.PROMPT_CUT, Reason.UNPARSED_OUTPUT)
 DOWN = Failure(Reason.CANDIDATE_DOWN, "it was not called, because its last calls failed", "give_up")
 
 
+class Patient(Reader):
+    """Waits for as long as the model goes on writing. Its limit is on silence, which pings do not break."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.on_first_token: Callable[[], object] = lambda: None
+
+    async def read(self, sent: SentRequest, response: Response, incoming: Incoming, deadline: asyncio.Timeout) -> None:
+        now, size, extended = asyncio.get_running_loop().time, 0, 0.0
+        async for chunk in response.chunks:
+            events = incoming.feed(chunk)
+            if incoming.joiner.size > size:
+                if not size:
+                    self.on_first_token()
+                if now() > extended + self.seconds / 20:  # a timer for each token would cost more than reading it
+                    deadline.reschedule((extended := now()) + 1.05 * self.seconds)
+                size = incoming.joiner.size
+            if events:
+                await self.take(events, deadline)
+
+    async def take(self, events: bytes, deadline: asyncio.Timeout) -> None:
+        """Do something with whole events, as they come."""
+
+
 class Upstream:
-    """One endpoint, called with aiohttp: the SDK's cost for each request would be most of the proxy's delay."""
+    """One endpoint, called with aiohttp: an SDK's cost for each request would be most of the proxy's delay."""
 
-    def __init__(self, arm: ApiArm, session: aiohttp.ClientSession, breaker: Breaker | None = None) -> None:
-        self.arm, self.session, self.breaker = arm, session, breaker
-        self.headers: Mapping[str, str] = {"Content-Type": "application/json"} | request_headers(arm)
-        self.endpoint, self.limit = Endpoint(arm, self._post), OutputLimit(arm)
+    def __init__(self, arm: ApiArm, side: str, session: aiohttp.ClientSession, breaker: Breaker | None = None) -> None:
+        self.arm, self.side, self.session, self.breaker, self.keys = arm, side, session, breaker, credentials(arm)
+        self.headers = {name: api_headers(arm, name) for name in APIS}
+        self.endpoints = {name: Endpoint(arm, api, live=True) for name, api in APIS.items()}
 
-    async def _post(self, body: bytes) -> Response:
-        async with self.session.post(
-            f"{self.arm.base_url}{PATH}", data=body, headers=self.headers, allow_redirects=False
-        ) as response:
-            return response.status, response.headers, await read_capped(response.content.iter_any())
+    @asynccontextmanager
+    async def _post(self, callers: dict[str, str], api: Api, body: bytes) -> AsyncIterator[Response]:
+        url, headers = url_for(self.arm, api.PATH), JSON_BODY | callers | self.headers[api.NAME]
+        async with self.session.post(url, data=body, headers=headers, allow_redirects=False) as response:
+            yield Response(response.status, response.headers, response.content.iter_any())
 
-    async def ask(self, request: Json, limit: int | None, own_limit: bool, timeout: float) -> Attempt:
-        """Send the caller's request, for this arm's model and not streamed."""
-        body = {key: value for key, value in request.items() if key not in NOT_FOR_A_COPY}
+    async def ask(
+        self, exchange: Exchange, changed: Json, limit: int | None, own_limit: bool, reader: Patient
+    ) -> Attempt:
+        """Send the caller's request, for this arm's model and with the `changed` fields."""
+        body, post = without(exchange.request, *LIMIT_FIELDS) | changed, partial(self._post, exchange.headers)
+        send = partial(self.endpoints[exchange.api.NAME].send, post, body, limit, own_limit, reader.seconds, reader)
         if not self.breaker:
-            return await self.endpoint.send(body, limit, own_limit, timeout)
+            return await send()
         if not (ticket := self.breaker.admit()):
             return unbilled(DOWN)
-        attempt = Attempt()
+        reader.on_first_token = partial(self.breaker.report, ticket, answered=True)
         try:
-            attempt = await self.endpoint.send(body, limit, own_limit, timeout)
-            return attempt
-        finally:
-            self.breaker.report(ticket, answered=not attempt.failure or attempt.failure.reason in OF_ONE_REQUEST)
+            attempt = await send()
+        except BaseException:
+            if self.breaker.withdraw(ticket):
+                exchange.candidate.append(Attempt(failure=Failure(Reason.TIMEOUT, "its caller gave up waiting")))
+            raise
+        self.breaker.report(ticket, answered=not attempt.failure or attempt.failure.reason in OF_ONE_REQUEST)
+        return attempt

@@ -1,11 +1,14 @@
 """Reading an arm's keys from the environment. They are never stored with it."""
 
 import os
+import re
 from urllib.parse import urlsplit
 
-from pitbird.tasks_lib.model import Arm, PitbirdError
+from pitbird.tasks_lib.model import ApiArm, Arm, PitbirdError
 
 KEY, URL = "MODEL_API_KEY", "MODEL_BASE_URL"
+ANTHROPIC_VERSION = "2023-06-01"
+AZURE = re.compile(r"^https://[^/]+\.azure\.(com|us|cn)(/|$)|/openai/deployments/")
 
 
 def host_of(url: str) -> str:
@@ -42,6 +45,15 @@ def request_headers(arm: Arm) -> dict[str, str]:
     key = api_key(arm)
     bearer = {"Authorization": f"Bearer {key}"} if key else {}
     return bearer | arm.headers | {name: from_env(arm, variable) for name, variable in arm.header_env.items()}
+
+
+def api_headers(arm: ApiArm, api: str) -> dict[str, str]:
+    """The headers for one API. Anthropic and Azure each have their own for the key, and gateways want the usual."""
+    key, own = api_key(arm) or "", request_headers(arm)
+    usual = {"x-api-key": key, "anthropic-version": ANTHROPIC_VERSION} if api == "messages" else {}
+    if AZURE.search(arm.base_url or "") and not key.startswith("eyJ"):  # that is a token of Entra ID
+        usual["api-key"] = key
+    return {name: value for name, value in usual.items() if value and name not in map(str.lower, own)} | own
 
 
 def credentials(arm: Arm) -> list[str]:

@@ -39,7 +39,7 @@ class CutPrompts:
 
 def _fewest_tokens(request: Json, window: bool) -> float:
     """The fewest tokens that the prompt could be, less earlier thinking, which chat templates drop."""
-    contents = [as_dict(message).get("content") for message in as_list(request.get("messages"))]
+    contents = [as_dict(message).get("content") for message in as_list(request.get("messages") or request.get("input"))]
     parts = [as_dict(part).get("text") for content in contents for part in as_list(content)]
     pieces = [piece for text in (*contents, *parts) for piece in PIECE.findall(as_text(text).rpartition("</think>")[2])]
     return max(0.9 * len(pieces), sum(map(len, pieces)) / MOST_CHARS_A_TOKEN) if window else 0.5 * len(pieces)

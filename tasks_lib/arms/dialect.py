@@ -1,13 +1,15 @@
 """What one arm's endpoint turned out to accept, and what to change when it rejects a request's form."""
 
 import re
-from collections.abc import Callable
-from typing import NamedTuple
 
+from pitbird.tasks_lib.arms.adaptations import UNSUPPORTED, Adaptation, names, of_history, of_streaming
 from pitbird.tasks_lib.arms.estimates import prompt_tokens
 from pitbird.tasks_lib.arms.failures import CUT, OVER_RATE_ALONE, OVERFLOW
+from pitbird.tasks_lib.arms.wire import chat, messages, responses
+from pitbird.tasks_lib.arms.wire.apis import Api, merged, own_fields
 from pitbird.tasks_lib.arms.wire.chat import LIMIT_FIELDS, limit_in
 from pitbird.tasks_lib.arms.wire.errors import ApiError
+from pitbird.tasks_lib.arms.wire.parts import without
 from pitbird.tasks_lib.model import ApiArm, Json
 
 SMALLEST_LIMIT = 256
@@ -16,37 +18,33 @@ MOST_ADAPTATIONS = 100
 OPTIONAL = (
     *("top_p", "top_k", "min_p", "temperature", "stop", "seed", "frequency_penalty", "presence_penalty", "logit_bias"),
     *("repetition_penalty", "top_logprobs", "logprobs", "parallel_tool_calls", "reasoning_effort", "user", "store"),
-)
-UNSUPPORTED = re.compile(
-    r"unsupported|not supported|does not support|not allowed|not permitted|deprecated|unrecognized|unknown"
-    r"|cannot both",
-    re.I,
+    "verbosity",
 )
 NAMES_THE_LIMIT = re.compile(r"max_?(?:completion_?|new_?|output_?)?tokens|\d+ (?:in the )?(?:completion|output)", re.I)
 TOO_HIGH = re.compile(r"too large|at most|less than|greater than|range|exceed|maximum|<=| > ", re.I)
-NAMES_THE_EFFORT = re.compile(r"reasoning[_ ]?effort|thinking level|support thinking|reasoning is mandatory", re.I)
 CONTEXT = re.compile(r"(?:context length (?:is|of)(?: only)?|context limit of) (\d+)")
+PROMPT_AND_CONTEXT = re.compile(r"(\d+) \+ \d+ > (\d+)")
+NEEDS_RESPONSES = re.compile(r"(?:use|only)\b[^.]{0,40}(?:v1/responses|responses (?:api|endpoint))", re.I)
+TO_RESPONSES = Adaptation(
+    "it is called through Responses, because the endpoint requires that", responses.from_chat, "api"
+)
 ALLOWANCE = re.compile(r"Limit (\d+), Requested (\d+)", re.I)
 
 
-class Adaptation(NamedTuple):
-    """A change to a request. `key` names it among the arm's; with none, it is for one request only."""
-
-    note: str
-    apply: Callable[[Json], Json]
-    key: str | None = None
-    guessed: bool = False  # it lowers the output limit to a figure that the endpoint did not state
-
-
 class Dialect:
-    def __init__(self, arm: ApiArm) -> None:
-        self.arm = arm
+    def __init__(self, arm: ApiArm, api: Api, may_move: bool) -> None:
+        """With `may_move`, a request that the endpoint takes only as Responses is sent so."""
+        self.arm, self.api, self.may_move = arm, api, may_move and api is chat
+        self.own_fields = own_fields(arm, api)
         self.learned: dict[str, Adaptation] = {}
         self.notes: dict[str, None] = {}
 
+    def api_of(self, body: Json) -> Api:
+        return responses if self.api is chat and "messages" not in body else self.api
+
     def finish(self, body: Json, limit: int | None) -> tuple[Json, bool]:
         """The body to send, and whether its output limit was lowered by guesswork."""
-        body = body | self.arm.own_fields | {"model": self.arm.model} | ({"max_tokens": limit} if limit else {})
+        body = merged(body, self.own_fields) | ({self.api.LIMIT: limit} if limit else {})
         guessed = False
         for adaptation in self.learned.values():
             body, before = adaptation.apply(body), limit_in(body)
@@ -60,18 +58,22 @@ class Dialect:
             self.learned[adaptation.key] = adaptation
 
     def adaptation_for(self, body: Json, error: ApiError) -> Adaptation | None:
+        if self.may_move and "messages" in body and error.status in (400, 404) and error.says(NEEDS_RESPONSES):
+            return TO_RESPONSES
+        if found := of_streaming(body, error):
+            return found
         if error.status in (413, 429):
             return _within_allowance(body, error)
         if error.status not in (400, 422):
             return None
-        found = _of_the_limit(body, error) or self._of_a_field(body, error)
-        return found if found and found.apply(body) != body else None
+        options = (of_history(error), _of_the_limit(body, error, self.api is messages), self._of_a_field(body, error))
+        return next((found for found in options if found and found.apply(body) != body), None)
 
     def rejected_setting(self, error: ApiError) -> str | None:
         """The arm's own setting that the error is about. Leaving it out would measure something else."""
-        if self.arm.effort and _names(error, "reasoning_effort"):
+        if self.arm.effort and names(error, "reasoning_effort"):
             return "`effort`"
-        return next((f"`extra_body.{field}`" for field in self.arm.extra_body if _names(error, field, True)), None)
+        return next((f"`extra_body.{field}`" for field in self.arm.extra_body if names(error, field, True)), None)
 
     def _of_a_field(self, body: Json, error: ApiError) -> Adaptation | None:
         effort_is_set = bool(self.arm.effort) or "reasoning_effort" in self.arm.extra_body
@@ -81,26 +83,14 @@ class Dialect:
         if "set reasoning_effort to 'none'" in error.message and not effort_is_set:
             note = "reasoning is turned off for requests with tools, because the endpoint rejects the two together"
             return Adaptation(note, lambda b: b | {"reasoning_effort": "none"} if b.get("tools") else b, "tools")
-        named = [field for field in OPTIONAL if field in body and _names(error, field)]
+        named = [field for field in OPTIONAL if field in body and names(error, field)]
         field = next((field for field in named if field in error.fields), next(iter(named), None))
         if field is None or (field == "reasoning_effort" and effort_is_set):
             return None
         note, value = f"{field} is left out, because the endpoint rejects it", body[field]
         if UNSUPPORTED.search(error.message):
-            return Adaptation(note, lambda body: _without(body, field), field)
-        return Adaptation(note, lambda b: _without(b, field) if b.get(field) == value else b, f"{field}={value}")
-
-
-def _names(error: ApiError, field: str, exactly: bool = False) -> bool:
-    """Whether the error names a field, as top_p, topP or top-p. With `exactly`, an ordinary word must be quoted."""
-    if field in error.fields or (field == "reasoning_effort" and NAMES_THE_EFFORT.search(error.message)):
-        return True
-    name = re.escape(field).replace("_", "[_-]?")
-    return bool(re.search(rf"[`'\"]{name}\b" if exactly and "_" not in field else rf"\b{name}\b", error.message, re.I))
-
-
-def _without(body: Json, *fields: str) -> Json:
-    return {name: value for name, value in body.items() if name not in fields}
+            return Adaptation(note, lambda body: without(body, field), field)
+        return Adaptation(note, lambda b: without(b, field) if b.get(field) == value else b, f"{field}={value}")
 
 
 def _at_most(body: Json, most: int) -> Json:
@@ -111,17 +101,21 @@ def _renamed(body: Json) -> Json:
     return {"max_completion_tokens" if name == "max_tokens" else name: value for name, value in body.items()}
 
 
-def _of_the_limit(body: Json, error: ApiError) -> Adaptation | None:
+def _of_the_limit(body: Json, error: ApiError, is_required: bool) -> Adaptation | None:
     limit, said = limit_in(body), error.message
     if not limit or not (NAMES_THE_LIMIT.search(said) or set(LIMIT_FIELDS) & set(error.fields)):
         return None
+    if OVERFLOW.wording.search(said) and is_required:
+        room = int(sizes[2]) - int(sizes[1]) if (sizes := PROMPT_AND_CONTEXT.search(said)) else limit // 2
+        note = "the output limit is lowered, because with the prompt it is over the context window"
+        return Adaptation(note, lambda body: _at_most(body, max(room, 1)), guessed=not sizes)
     if OVERFLOW.wording.search(said):
         # With no limit the server uses what the prompt leaves of its context, which is less than was asked for.
         note = "the output limit is left to the endpoint, because with the prompt it is over the context window"
         context = int(stated[1]) if (stated := CONTEXT.search(said)) else None
         if not context or context > limit:
-            return Adaptation(note, lambda body: _without(body, *LIMIT_FIELDS))
-        return Adaptation(note, lambda b: _without(b, *LIMIT_FIELDS) if (limit_in(b) or 0) >= context else b, "context")
+            return Adaptation(note, lambda body: without(body, *LIMIT_FIELDS))
+        return Adaptation(note, lambda b: without(b, *LIMIT_FIELDS) if (limit_in(b) or 0) >= context else b, "context")
     if CUT.wording.search(said):
         return None
     if TOO_HIGH.search(said):
@@ -130,7 +124,7 @@ def _of_the_limit(body: Json, error: ApiError) -> Adaptation | None:
         most = highest - ("exclusive" in said) if highest else max(limit // 2, SMALLEST_LIMIT)
         note = "the output limit is lowered, because the endpoint rejects it as too high"
         return Adaptation(note, lambda body: _at_most(body, most), "limit", guessed=not highest)
-    if UNSUPPORTED.search(said):
+    if UNSUPPORTED.search(said) and not is_required:
         return Adaptation("max_completion_tokens is sent, because the endpoint rejects max_tokens", _renamed, "name")
     return None
 

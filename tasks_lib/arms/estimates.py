@@ -21,7 +21,7 @@ IMAGE = re.compile(rb'"image_url":')
 
 
 def prompt_tokens(body: Json) -> int:
-    return _prompt_tokens(body.get("messages"), body.get("tools"), None)[0]
+    return _prompt_tokens(body.get("messages") or body.get("input"), body.get("tools"), body.get("system"))[0]
 
 
 def _prompt_tokens(messages: object, tools: object, options: object) -> tuple[int, int]:

@@ -36,7 +36,7 @@ async def with_faults(
 def _cut(reply: Reply, dice: random.Random) -> Reply:
     """Cut the reply short. Half of the cut tool calls still claim to be complete."""
     if not reply.tool_calls or len((last := reply.tool_calls[-1]).arguments.strip()) < 2:
-        return replace(reply, text=reply.text[: len(reply.text) // 2], finish="length")
+        return replace(reply, text=reply.text[: len(reply.text) // 2], finish="length", cut_early=True)
     whole = last.arguments.strip()
     cut = ToolCall(last.name, whole[: dice.randrange(1, len(whole))])
     return replace(reply, tool_calls=(*reply.tool_calls[:-1], cut), finish=dice.choice(("length", "stop")))

@@ -42,4 +42,5 @@ def settings_hash(settings: ArmSettings) -> str:
     temperature = settings.temperature if settings.temperature == "default" else float(settings.temperature)
     asking = (settings.base_url, temperature, settings.max_tokens, settings.extra_body, settings.effort)
     working = (settings.max_turns, settings.trial_budget_usd, settings.tools, settings.env, settings.mcp_servers)
-    return digest(asking, *working, *filter(None, [settings.case]))
+    reached = (settings.api, settings.query) if settings.api != "chat" or settings.query else None
+    return digest(asking, *working, *filter(None, [settings.case, reached]))

@@ -10,7 +10,7 @@ from pitbird.tasks_lib.arms.credentials import KEY, URL, credentials, host_of
 from pitbird.tasks_lib.arms.keys import owners, url_of, usual_key
 from pitbird.tasks_lib.arms.kinds import arm_from
 from pitbird.tasks_lib.arms.prices import list_price, service_in
-from pitbird.tasks_lib.arms.validation import check_url, check_usable
+from pitbird.tasks_lib.arms.validation import check_usable, with_url_read
 from pitbird.tasks_lib.config.case_table import with_files_read
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.schema import ArmSettings
@@ -26,7 +26,9 @@ def resolve_arm(name: str, settings: ArmSettings, config: Config, keyed: bool = 
     if not url and not settings.command:
         fix = "Give --base-url (such as https://api.openai.com/v1) or set MODEL_BASE_URL."
         raise PitbirdError(place, "it has no endpoint", fix)
-    url = url and check_url(place, url)
+    if url:
+        settings = with_url_read(place, settings, url)
+        url = settings.base_url
     key = settings.api_key_env or (usual_key(settings, url) if url else None)
     if keyed and url and key == KEY and not settings.api_key_env:
         _check_not_claimed(place, url, config)
@@ -34,7 +36,9 @@ def resolve_arm(name: str, settings: ArmSettings, config: Config, keyed: bool = 
     price = settings.price or (list_price(settings.model, url, service_in(settings.extra_body)) if url else None)
     settings = replace(settings, model=settings.model or name, base_url=url, api_key_env=key, concurrency=slots)
     settings = replace(settings, case=with_files_read(settings.case, config.root) if keyed else {})
-    arm = arm_from(name, settings, sdk_version(), price=price, list_priced=bool(price and not settings.price))
+    arm = arm_from(
+        name, settings, sdk_version(settings.api), price=price, list_priced=bool(price and not settings.price)
+    )
     if keyed and isinstance(arm, AgentArm):
         from pitbird.tasks_lib.arms.agents.install import installed
 
@@ -52,5 +56,6 @@ def _check_not_claimed(place: str, url: str, config: Config) -> None:
 
 
 @cache
-def sdk_version() -> str:
-    return f"openai-python {version('openai')}"
+def sdk_version(api: str) -> str:
+    sdk = "anthropic" if api == "messages" else "openai"
+    return f"{sdk}-python {version(sdk)}"

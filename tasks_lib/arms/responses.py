@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from pitbird.tasks_lib.arms.billing import cost_of_call
 from pitbird.tasks_lib.arms.failures import classify
 from pitbird.tasks_lib.arms.prices import UNKNOWN_PREMIUM, worst_cost
+from pitbird.tasks_lib.arms.wire.apis import Api
 from pitbird.tasks_lib.arms.wire.chat import limit_in, read_reply
 from pitbird.tasks_lib.arms.wire.errors import ApiError, read_error
 from pitbird.tasks_lib.arms.wire.usage import read_usage, reasoning_tokens, stated_output
@@ -31,7 +34,7 @@ class SentRequest(NamedTuple):
 
 
 def read_response(
-    arm: Arm, sent: SentRequest, status: int, headers: Mapping[str, str], body: bytes
+    arm: Arm, api: Api, sent: SentRequest, status: int, headers: Mapping[str, str], body: bytes
 ) -> tuple[Attempt, ApiError | None]:
     raw = body.decode(errors="replace")
     data = as_object(raw)
@@ -39,7 +42,9 @@ def read_response(
     cost = cost_of_call(arm, sent.body, data, usage, sent.at)
     counts = (usage.output, stated_output(reported) or 0) if usage else (-1, -1)
     at_limit = bool(limit) and any(0 <= count - (limit or 0) <= LIMIT_SLACK for count in counts)
-    if status == 200 and (reply := read_reply(data, at_limit, sent.encoded)):
+    if status == 200 and (reply := read_reply(api.as_chat_completion(data), at_limit, sent.encoded)):
+        if limit and reply.finish == "length" and usage and 0 < usage.output < 0.9 * limit:  # 0 leaves reasoning out
+            reply = replace(reply, cut_early=True)
         at_most = UNKNOWN_PREMIUM * worst_cost(usage.input, usage.output, arm.price) if usage and cost is None else 0
         bound = _bound(arm, reply, usage, reported, limit) if usage else None
         return Attempt(reply=reply, usage=usage, cost=cost, raw=raw, at_most=at_most or None, bound=bound), None

@@ -10,7 +10,7 @@ from pitbird.tasks_lib.arms.credentials import KEY, host_of
 from pitbird.tasks_lib.arms.keys import belongs_elsewhere, owners, variables_of
 from pitbird.tasks_lib.arms.validation import PACE_KEYS
 from pitbird.tasks_lib.config.reading import FOR_ONE_HOST, Config
-from pitbird.tasks_lib.model import AgentArm, AnyArm, Arm, PitbirdError, Plan
+from pitbird.tasks_lib.model import AgentArm, AnyArm, ApiArm, Arm, PitbirdError, Plan
 
 PROGRAMS = ("executable", "command", "version_command")
 
@@ -28,6 +28,7 @@ def with_todays_access(plan: Plan, today: Iterable[Arm], config: Config, later: 
 
 def _updated(arm: AnyArm, now: Arm) -> AnyArm:
     keys = [*PACE_KEYS, *(FOR_ONE_HOST if variables_of(now) or not variables_of(arm) else ())]
+    keys += ["stream"] if isinstance(arm, ApiArm) and isinstance(now, ApiArm) else ()
     keys += PROGRAMS if isinstance(arm, AgentArm) and isinstance(now, AgentArm) and _has_moved(arm) else ()
     now = for_a_repository(now) if isinstance(now, AgentArm) and getattr(arm, "in_repository", False) else now
     return replace(arm, **{key: getattr(now, key) for key in keys})

@@ -1,32 +1,51 @@
-"""The openai SDK, set up to send exactly one request for each attempt and only this arm's credentials."""
+"""The vendors' SDKs, set up to send exactly one request for each attempt and only this arm's credentials."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
+from types import ModuleType
 from typing import Any
 
 import httpx2
 import openai
 
-from pitbird.tasks_lib.arms.credentials import api_key, request_headers
-from pitbird.tasks_lib.arms.endpoint import MAX_RESPONSE_BYTES, Endpoint, Response, read_capped
-from pitbird.tasks_lib.arms.wire.chat import PATH
-from pitbird.tasks_lib.model import ApiArm, Arm
+from pitbird.tasks_lib.arms.credentials import api_headers
+from pitbird.tasks_lib.arms.endpoint import Endpoint, Response, read_capped
+from pitbird.tasks_lib.arms.wire.apis import APIS, Api, url_for
+from pitbird.tasks_lib.model import ApiArm, Arm, Attempt, Case, Json
 
 CONNECT_SECONDS = 15
 JSON = "application/json"
+FROM_THE_SDK = (b"host", b"content-length", b"accept-encoding", b"user-agent")
 
 
-class CappedHttpClient(openai.DefaultAioHttpClient):
-    """Stops reading a response, an error's too, once it is over the limit."""
+class ArmHttpClient(openai.DefaultAioHttpClient):
+    """Sends the arm's headers alone: an SDK adds some from its own variables, which are meant for another host.
+
+    It stops reading an error once that is over the limit. A reply is left open, to be read as it arrives.
+    """
+
+    def __init__(self, arm: Arm, headers: dict[str, str]) -> None:
+        self.arm_headers = httpx2.Headers({"Accept": JSON, "Content-Type": JSON, "Authorization": "Bearer none"})
+        self.arm_headers.update(headers)
+        super().__init__(
+            follow_redirects=False,
+            verify=not (arm.base_url or "").startswith("http://"),  # loading certificates takes time
+            limits=httpx2.Limits(max_connections=max(100, 2 * arm.slots), keepalive_expiry=4),
+        )
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        options["stream"] = True
+        kept = [
+            pair
+            for pair in request.headers.raw
+            if pair[0].lower() in FROM_THE_SDK and pair[0].decode() not in self.arm_headers
+        ]
+        request.headers = httpx2.Headers(kept + self.arm_headers.raw)
+        is_a_reply, options["stream"] = options.get("stream"), True
         response = await super().send(request, **options)
-        length = "" if "content-encoding" in response.headers else response.headers.get("content-length", "")
+        if is_a_reply and response.is_success:
+            return response
         try:
-            if length.isdigit() and int(length) <= MAX_RESPONSE_BYTES:
-                await response.aread()
-                return response
             content = await read_capped(response.aiter_bytes())
         finally:
             await response.aclose()
@@ -34,38 +53,46 @@ class CappedHttpClient(openai.DefaultAioHttpClient):
         return httpx2.Response(response.status_code, headers=response.headers, content=content, request=request)
 
 
-class ArmClient(openai.AsyncOpenAI):
-    def __init__(self, arm: Arm) -> None:
-        self.arm_headers: dict[str, str | openai.Omit] = {**request_headers(arm)}
-        http_client = CappedHttpClient(
-            follow_redirects=False,
-            verify=not (arm.base_url or "").startswith("http://"),  # loading certificates takes time
-            limits=httpx2.Limits(max_connections=max(100, 2 * arm.slots), keepalive_expiry=4),
-        )
-        timeout, key = httpx2.Timeout(None, connect=CONNECT_SECONDS), api_key(arm) or "none"
-        super().__init__(base_url=arm.base_url, api_key=key, max_retries=0, timeout=timeout, http_client=http_client)
-        self.admin_api_key = None
-        http_client.headers.update({"Accept": JSON, "Content-Type": JSON, "User-Agent": self.user_agent})
+def client_options(arm: Arm, headers: dict[str, str]) -> Json:
+    """With a key given, neither SDK looks for one. The arm's own is in `headers`."""
+    timeout, http_client = httpx2.Timeout(None, connect=CONNECT_SECONDS), ArmHttpClient(arm, headers)
+    return {
+        "base_url": arm.base_url,
+        "api_key": "none",
+        "max_retries": 0,
+        "timeout": timeout,
+        "http_client": http_client,
+    }
 
-    @property
-    def default_headers(self) -> dict[str, str | openai.Omit]:
-        """The SDK's own include some from OPENAI_* variables, which are meant for another host."""
-        return self.arm_headers
+
+def _client(arm: ApiArm) -> tuple[ModuleType, Any]:
+    options = client_options(arm, api_headers(arm, arm.api))
+    if arm.api != "messages":
+        return openai, openai.AsyncOpenAI(**options)
+    import anthropic
+
+    return anthropic, anthropic.AsyncAnthropic(**options, open_telemetry=False)
 
 
 @asynccontextmanager
-async def sdk_endpoint(arm: ApiArm) -> AsyncIterator[Endpoint]:
+async def sdk_calls(arm: ApiArm) -> AsyncIterator[Callable[[Case, int, int], Awaitable[Attempt]]]:
     """Open an endpoint. Bodies stay bytes, as the ways they differ from the SDK's types show who is at fault."""
-    url = f"{arm.base_url}{PATH}"
-    async with ArmClient(arm) as client:
+    sdk, client = _client(arm)
+    urls = {name: url_for(arm, api.PATH) for name, api in APIS.items()}
 
-        async def post(body: bytes) -> Response:
+    @asynccontextmanager
+    async def post(api: Api, body: bytes) -> AsyncIterator[Response]:
+        try:
             try:
-                response = await client.post(url, cast_to=httpx2.Response, content=body)
-            except openai.APIStatusError as error:
+                response = await client.post(urls[api.NAME], cast_to=httpx2.Response, content=body, stream=True)
+            except sdk.APIStatusError as error:
                 response = error.response
-            except (openai.APIConnectionError, httpx2.HTTPError) as error:
-                raise ConnectionError from error
-            return response.status_code, response.headers, response.content
+            try:
+                yield Response(response.status_code, response.headers, response.aiter_bytes())
+            finally:
+                await response.aclose()
+        except (sdk.APIConnectionError, httpx2.HTTPError) as error:
+            raise ConnectionError from error
 
-        yield Endpoint(arm, post)
+    async with client:
+        yield partial(Endpoint(arm, APIS[arm.api]).call, post)

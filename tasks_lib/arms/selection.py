@@ -74,8 +74,9 @@ def _from_models(
 
 
 def _at_base_url(url: str, key_env: str | None, config: Config) -> ArmSettings:
-    """Settings for a URL, with the key and the headers of a configured arm at that URL, if there is one."""
+    """Settings for a URL, with the key, the headers and the API of a configured arm at that URL, if there is one."""
     same = (arm for arm in config.arms.values() if tidy_url(url_of(arm) or "") == tidy_url(url))
     known = next((arm for arm in same if not arm.is_agent), ArmSettings())
     key = known.api_key_env if known.api_key_env and not key_env else key_for(url, key_env, config)
-    return ArmSettings(base_url=url, api_key_env=key, headers=known.headers, header_env=known.header_env)
+    same_way = {name: getattr(known, name) for name in ("headers", "header_env", "api", "query", "stream")}
+    return ArmSettings(base_url=url, api_key_env=key, **same_way)

@@ -8,13 +8,13 @@ from pitbird.tasks_lib.config.cells import json_cell, list_cell, text_cell
 from pitbird.tasks_lib.config.validate import convert
 from pitbird.tasks_lib.grading.checks import CHECK_FIELDS, grader_of, read_checks
 from pitbird.tasks_lib.model import Json, PitbirdError, PromptCase, digest, suggest
+from pitbird.tasks_lib.model.case import SYSTEM_ROLES
 from pitbird.tasks_lib.model.settings import Count, Settings
 
 YES_NO = {"yes": True, "y": True, "x": True, "true": True, "no": False, "n": False, "false": False}
 ASKS = ("prompt", "messages")
 INPUT_FIELDS = ("system", *ASKS, "tools")
 ROLE = re.compile(r"[a-z_]+")
-SYSTEM_ROLES = ("system", "developer")
 
 
 class CaseRow(Settings, frozen=True):

@@ -101,7 +101,7 @@ def _inherit(name: str, arms: dict[str, Json], below: tuple[str, ...]) -> Json:
         return own
     parent = _inherit(own["like"], arms, (*below, name))
     moved = any(own.get(key, parent.get(key)) != parent.get(key) for key in ("base_url", "agent"))
-    left_behind = ("price", *FOR_ONE_HOST) if moved else ("price",)
+    left_behind = ("price", "api", "query", *FOR_ONE_HOST) if moved else ("price",)
     if moved and isinstance(body := parent.get("extra_body"), dict):
         parent = parent | {"extra_body": {key: value for key, value in body.items() if not KEY_FIELD.search(key)}}
     if isinstance(own.get("case"), dict) and isinstance(parent.get("case"), dict):

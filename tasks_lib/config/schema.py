@@ -7,6 +7,7 @@ from msgspec import Meta
 from pitbird.tasks_lib.model import Json, Price
 from pitbird.tasks_lib.model.settings import (
     Amount,
+    ApiName,
     CompareSettings,
     Concurrency,
     Count,
@@ -38,6 +39,9 @@ class ArmSettings(Settings, frozen=True):
     temperature: Annotated[float, Meta(ge=0, le=2)] | Literal["default"] = 0
     max_tokens: Count | None = None
     extra_body: Json = {}
+    api: ApiName = "chat"
+    query: dict[str, str] = {}
+    stream: bool = True
     # Agent arms
     agent: str | None = None
     executable: str | None = None
@@ -106,6 +110,7 @@ class RolloutSettings(Settings, frozen=True):
     primary: str
     candidate: str
     models: tuple[str, ...] = ()
+    apis: tuple[ApiName, ...] = ()
     canary_share: Limit = 0.05
     canary_days: Amount = 7
     promoted_sample: Annotated[float, Meta(gt=0, le=1)] = 0.02

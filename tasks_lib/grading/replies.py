@@ -65,14 +65,14 @@ def differs_in_format_alone(case: Case, text: str) -> bool:
     return False
 
 
-def _is_refusal(reply: Reply) -> bool:
+def is_refusal(reply: Reply) -> bool:
     return reply.is_refusal or (not reply.tool_calls and bool(REFUSAL.match(reply.text)))
 
 
 def _failure(reply: Reply, reason: str, detail: str) -> Grade:
     return (
         Grade("hard_fail", Reason.REFUSED, reply.text[:400])
-        if _is_refusal(reply)
+        if is_refusal(reply)
         else Grade("soft_fail", reason, detail)
     )
 
@@ -90,7 +90,7 @@ def _by_checks(case: PromptCase, checks: Sequence[Check], reply: Reply) -> Grade
     right = tuple(name for check in checks for name in check.right_fields(text))
     if failed := list(failures):
         return replace(_failure(reply, failed[0][0], "; ".join(detail for _, detail in failed)), right_fields=right)
-    if not (case.python or any(check.can_want_a_refusal for check in checks)) and _is_refusal(reply):
+    if not (case.python or any(check.can_want_a_refusal for check in checks)) and is_refusal(reply):
         return _failure(reply, Reason.REFUSED, "")
     return Grade("pass", right_fields=right)
 

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pitbird.tasks_lib.config.validate import too_deep
 from pitbird.tasks_lib.grading.patterns import violation
 from pitbird.tasks_lib.model import Json, Reason, Reply, ToolCall
+from pitbird.tasks_lib.system.lenient_json import as_dict
 
 
 def arguments_of(call: ToolCall) -> Json | None:
@@ -19,8 +20,8 @@ def arguments_of(call: ToolCall) -> Json | None:
 
 def call_damage(reply: Reply, tools: Sequence[Json]) -> tuple[str, str] | None:
     """A reason code and a detail. `finish_reason` is no guide here: a cut-off call often claims to be complete."""
-    functions = (tool["function"] for tool in tools if isinstance(tool.get("function"), dict))
-    schemas = {function.get("name"): function.get("parameters") or {} for function in functions}
+    functions = (inner for tool in tools if isinstance(inner := tool.get("function") or tool.get("custom"), dict))
+    schemas = {str(function.get("name")): as_dict(function.get("parameters")) for function in functions}
     for call in reply.tool_calls:
         if schemas and call.name not in schemas:
             return Reason.BAD_TOOL_CALL, f"there is no tool named {call.name!r}"

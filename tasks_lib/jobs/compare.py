@@ -17,7 +17,7 @@ from pitbird.tasks_lib.jobs.stored_baseline import recent_replies
 from pitbird.tasks_lib.model import AgentArm, AnyArm, Arm, Case, CommitCase, Json, Key, PitbirdError, Request, Verdict
 from pitbird.tasks_lib.model.history import PastArm
 from pitbird.tasks_lib.rules.compare import compare
-from pitbird.tasks_lib.rules.marks import PAIR_MARKS, Pair, review_sample, with_marks
+from pitbird.tasks_lib.rules.marks import PAIR_MARKS, Pair, with_marks
 from pitbird.tasks_lib.rules.routes import Route, routing_table
 from pitbird.tasks_lib.runs.engine import Runner
 from pitbird.tasks_lib.runs.folder import Run
@@ -84,10 +84,7 @@ class CompareJob(Job):
         return verdicts
 
     def review_pairs(self, run: Run, tables: Tables, arm: str) -> list[Pair]:
-        if not (self.plan.baseline and (sample := review_sample(list(run.cases.values()), self.plan.compare))):
-            return []
-        ours, theirs = (tables.first_replies(name, [case.id for case in sample]) for name in (arm, self.plan.baseline))
-        return [Pair(case, ours[case.id], theirs[case.id]) for case in sample]
+        return self._pairs(list(run.cases.values()), tables, arm)
 
     def review_sample(self, tables: Tables, arm: str) -> list[Json]:
         """Diffs that passed, one for each case, and first those that no test vouches for."""

@@ -29,8 +29,9 @@ from pitbird.tasks_lib.model import (
 )
 from pitbird.tasks_lib.model.evidence import FaultResult
 from pitbird.tasks_lib.model.history import PastArm, RunTally
-from pitbird.tasks_lib.rules.gate import GateArms, RequestResult
-from pitbird.tasks_lib.rules.marks import Answer, Pair
+from pitbird.tasks_lib.rules.criteria import Requests
+from pitbird.tasks_lib.rules.gate import Cause, GateArms
+from pitbird.tasks_lib.rules.marks import Answer, Pair, review_sample
 from pitbird.tasks_lib.rules.pairing import Trials
 from pitbird.tasks_lib.rules.routes import CaseResult, Route
 from pitbird.tasks_lib.runs.engine import Runner, TrialRules
@@ -65,7 +66,8 @@ class Tables(Protocol):
     def case_results(self) -> Mapping[str, Sequence[CaseResult]]: ...
     def promoted(self) -> set[str]: ...
     def tallies(self, rules: Sequence[str]) -> list[RunTally]: ...
-    def requests(self, arms: GateArms) -> tuple[Mapping[RequestResult, int], str]: ...
+    def requests(self, arms: GateArms) -> tuple[Requests, Mapping[str, Cause]]: ...
+    def prose_cases(self, arm: str) -> list[str]: ...
     def faults(self, arms: GateArms) -> tuple[FaultResult, ...]: ...
 
 
@@ -161,6 +163,13 @@ class Job(TrialRules, ABC):
 
     def review_pairs(self, run: Run, tables: Tables, arm: str) -> list[Pair]:
         return []
+
+    def _pairs(self, cases: Sequence[Case], tables: Tables, arm: str) -> list[Pair]:
+        """An arm's replies and the baseline's, to a sample of those cases that have no check."""
+        if not (self.plan.baseline and (sample := review_sample(cases, self.plan.compare))):
+            return []
+        ours, theirs = (tables.first_replies(name, [case.id for case in sample]) for name in (arm, self.plan.baseline))
+        return [Pair(case, ours[case.id], theirs[case.id]) for case in sample]
 
     def routes(self, tables: Tables) -> list[Route]:
         return []

@@ -1,16 +1,22 @@
 """Recorded traffic as the cases of a shadow run."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from pitbird.tasks_lib.arms.wire.chat import read_reply, request_case
+from pitbird.tasks_lib.arms.wire.recorded import recorded_case, recorded_reply
 from pitbird.tasks_lib.cases.suite import secret_in
 from pitbird.tasks_lib.cases.traffic import exchanges_in, traffic_rows
-from pitbird.tasks_lib.cases.traffic.format import UnusableError
-from pitbird.tasks_lib.model import PitbirdError, Reply, RequestCase
+from pitbird.tasks_lib.cases.traffic.format import Exchange, UnusableError
+from pitbird.tasks_lib.model import Json, PitbirdError, RequestCase, digest
+from pitbird.tasks_lib.model.case import SYSTEM_ROLES
+from pitbird.tasks_lib.system.figures import counted, percent
+
+NO_TOOLS = "the log lacks its tools, as replies under the same system prompt call some"
 
 
 @dataclass
@@ -18,39 +24,71 @@ class Traffic:
     cases: list[RequestCase] = field(default_factory=list)
     unusable: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # why, and where
 
+    @contextmanager
+    def leaving_out(self, place: str) -> Iterator[None]:
+        try:
+            yield
+        except UnusableError as error:
+            self.unusable[str(error)].append(place)
+
     @property
     def notes(self) -> list[str]:
-        return [f"Left out {len(places)} rows: {why} (first at {places[0]})." for why, places in self.unusable.items()]
+        total = len(self.cases) + sum(map(len, self.unusable.values()))
+        return [
+            f"Left out {counted(len(at), 'request')} ({percent(len(at) / total)}): {why} (first at {at[0]})."
+            for why, at in self.unusable.items()
+        ]
 
 
 def read_traffic(path: Path, allow: tuple[str, ...]) -> Traffic:
     traffic = Traffic()
     found: dict[str, RequestCase] = {}
     case_ids: dict[str, str] = {}
-    results: dict[str, tuple[str, Reply | None]] = {}  # those that came apart from their requests
+    places: dict[str, str] = {}
+    lack_tools: set[str] = set()
+    results: dict[str, tuple[str, Json | None]] = {}  # those that came apart from their requests
+    for place, exchange in _exchanges(path):
+        with traffic.leaving_out(place):
+            if isinstance(exchange, UnusableError):
+                raise exchange
+            if exchange.request is None:
+                results[exchange.id or ""] = place, exchange.response
+                continue
+            case = recorded_case(exchange.request)
+            case = replace(case, recorded=recorded_reply(exchange.response, case))
+            if case.recorded and case.recorded.tool_calls and not case.tools:
+                lack_tools.add(_application(case))
+            if hit := secret_in(case, allow):
+                raise UnusableError(f"a secret is in the request ({hit.kind})")
+            if exchange.id is not None:
+                case_ids[exchange.id] = case.id
+            if found.setdefault(case.id, case) is not case:
+                raise UnusableError("the request repeats an earlier one, and counts once")
+            places[case.id] = place
+    for result_id, (place, response) in results.items():
+        with traffic.leaving_out(place):
+            if not (case_id := case_ids.get(result_id)):
+                raise UnusableError(
+                    "a Batch result has no request; put the input file in the same folder, and name the folder"
+                )
+            found[case_id] = replace(found[case_id], recorded=recorded_reply(response, found[case_id]))
+    for case in found.values():
+        if not case.tools and _application(case) in lack_tools:
+            traffic.unusable[NO_TOOLS].append(places[case.id])
+        else:
+            traffic.cases.append(case)
+    return traffic
+
+
+def _exchanges(path: Path) -> Iterator[tuple[str, Exchange | UnusableError]]:
     for place, row in traffic_rows(path):
         try:
             if isinstance(row, PitbirdError):
                 raise UnusableError(row.problem)
-            for exchange in exchanges_in(row):
-                reply = read_reply(exchange.response) if exchange.response else None
-                if exchange.request is None:
-                    results[exchange.id or ""] = place, reply
-                    continue
-                case = replace(request_case(exchange.request), recorded=reply)
-                if hit := secret_in(case, allow):
-                    raise UnusableError(f"a secret is in the request ({hit.kind})")
-                if exchange.id is not None:
-                    case_ids[exchange.id] = case.id
-                if found.setdefault(case.id, case) is not case:
-                    traffic.unusable["the request repeats an earlier one, and counts once"].append(place)
+            yield from ((place, exchange) for exchange in exchanges_in(row))
         except UnusableError as error:
-            traffic.unusable[str(error)].append(place)
-    for result_id, (place, reply) in results.items():
-        if case_id := case_ids.get(result_id):
-            found[case_id] = replace(found[case_id], recorded=reply)
-        else:
-            why = "a Batch result has no request; put the input file in the same folder, and name the folder"
-            traffic.unusable[why].append(place)
-    traffic.cases = list(found.values())
-    return traffic
+            yield place, error
+
+
+def _application(case: RequestCase) -> str:
+    return digest([message for message in case.messages[:1] if message["role"] in SYSTEM_ROLES])

@@ -24,7 +24,8 @@ from pitbird.tasks_lib.model.plan import Request
 from pitbird.tasks_lib.model.record import Json
 from pitbird.tasks_lib.model.trial import Attempt, Grade, Key, Reply
 from pitbird.tasks_lib.model.verdict import Result, Verdict
-from pitbird.tasks_lib.rules.gate import GateArms, gate
+from pitbird.tasks_lib.rules.gate import GateArms, ProseReview, gate
+from pitbird.tasks_lib.rules.marks import SAME, Pair, judge_marks
 from pitbird.tasks_lib.runs.engine import Runner
 from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.runs.lane import Call
@@ -74,7 +75,7 @@ class ShadowJob(Job):
 
         async def shadowed(case: Case, number: int, limit: int) -> Attempt:
             attempt = await with_faults(lambda: call(case, number, limit), case.id, number, faults, arm.timeout)
-            return apply_client(client, attempt, case.tools)
+            return apply_client(client, attempt, case)
 
         return shadowed
 
@@ -85,28 +86,35 @@ class ShadowJob(Job):
         return arm != self.plan.baseline
 
     async def grade(self, machine: Machine, case: Case, reply: Reply) -> Grade:
-        return grade_standalone(reply)
+        return grade_standalone(reply, case)
 
     async def after_stage(self, runner: Runner) -> None:
         """Grade the other arms' trials, now that the primary's replies are in."""
         journal, ignore = runner.journal, self.plan.gate.ignore_arguments
         for key in [key for key in journal.ledger.trials if self.grades_later(key.arm)]:
-            reply, before = journal.reply(key), journal.grade(key)
-            if own := grade_standalone(reply) if reply else before:
+            reply, before, case = journal.reply(key), journal.grade(key), runner.cases[key.case_id]
+            if own := grade_standalone(reply, case) if reply else before:
                 primary = journal.reply(key._replace(arm=self.plan.baseline or ""))
-                final = grade_against_primary(own, reply, primary, ignore, runner.cases[key.case_id].tools)
+                final = grade_against_primary(own, reply, primary, case, ignore)
                 if final != before:
                     journal.write(Graded(key, final))
 
     def judge(self, run: Run, tables: Tables) -> list[Verdict]:
         plan, verdicts = self.plan, []
-        again = next((arm.name for arm in plan.arms if arm.second_opinion), None)
-        for arms in (GateArms(name, plan.baseline or "", again) for name in plan.candidates):
+        for arms in (GateArms.of(plan, name) for name in plan.candidates):
             seen, causes = tables.requests(arms)
-            verdict = gate(arms.candidate, seen, plan.gate, causes=causes)
+            given = {review.case_id: review.mark for review in run.reviews if review.arm == arms.candidate}
+            pairs = self.review_pairs(run, tables, arms.candidate)
+            marks = judge_marks(
+                [given.get(pair.case.id) if pair.needs_a_mark else SAME for pair in pairs], plan.compare
+            )
+            verdict = gate(arms.candidate, seen, plan.gate, causes=causes, review=ProseReview(marks))
             evidence = replace(verdict.evidence, client=plan.request.client, faults=tables.faults(arms))
             verdicts.append(replace(verdict, evidence=evidence))
         return verdicts
+
+    def review_pairs(self, run: Run, tables: Tables, arm: str) -> list[Pair]:
+        return self._pairs([run.cases[case_id] for case_id in tables.prose_cases(arm)], tables, arm)
 
     def resume_could_matter(self, results: Iterable[Result]) -> bool:
         return "hold" in results

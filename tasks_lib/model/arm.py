@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from pitbird.tasks_lib.model.money import Price
 from pitbird.tasks_lib.model.record import Json, Record
+from pitbird.tasks_lib.model.settings import ApiName
 
 
 class Arm(Record, frozen=True, kw_only=True, omit_defaults=False, tag_field="kind"):
@@ -63,6 +64,9 @@ class ApiArm(Arm, frozen=True, kw_only=True, tag="api"):
     temperature: float | Literal["default"]
     max_tokens: int | None
     extra_body: Json
+    api: ApiName = "chat"
+    query: dict[str, str] = field(default_factory=dict)
+    stream: bool = True
 
     @property
     def output_limit(self) -> int | None:
@@ -71,11 +75,6 @@ class ApiArm(Arm, frozen=True, kw_only=True, tag="api"):
     @property
     def is_steady(self) -> bool:
         return bool(self.extra_body.get("temperature", self.temperature) == 0)
-
-    @property
-    def own_fields(self) -> Json:
-        """What it puts in each request, beside its model."""
-        return ({"reasoning_effort": self.effort} if self.effort else {}) | self.extra_body
 
 
 class AgentArm(Arm, frozen=True, kw_only=True, tag="agent"):

@@ -8,6 +8,7 @@ from pitbird.tasks_lib.model.arm import Arm
 from pitbird.tasks_lib.model.record import Json, Record, digest
 from pitbird.tasks_lib.model.trial import Grade, Reply
 
+SYSTEM_ROLES = ("system", "developer")
 REBUILD = "rebuild"  # the kind, and the one tag, of a case that is a function to write again
 
 

@@ -135,6 +135,8 @@ class GateEvidence(Evidence, frozen=True):
     criteria: tuple[CriterionResult, ...]
     self_agreement: float | None
     needed: int | UnsetType | None = UNSET
+    unjudged: float = 0.0  # a share of the requests that were compared
+    review: ReviewEvidence | None = None
     # In a shadow run:
     client: str | None = None
     faults: tuple[FaultResult, ...] | None = None

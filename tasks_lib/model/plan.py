@@ -14,7 +14,7 @@ from pitbird.tasks_lib.model.money import Caps, Expected
 from pitbird.tasks_lib.model.record import Record
 from pitbird.tasks_lib.model.trial import Key, Trial
 
-FORMAT = 5
+FORMAT = 6
 
 
 @dataclass(frozen=True)

@@ -76,13 +76,24 @@ class Reason(StrEnum):
     CLIENT_REFUSED = auto()
     DIFFERENT_ARGUMENTS = auto()
     DIFFERENT_TOOL = auto()
+    DIFFERENT_VALUE = auto()
+    IGNORED_FORMAT = auto()
+    IGNORED_TOOL_CHOICE = auto()
+    LEAKED_THINKING = auto()
     NO_REFERENCE = auto()
     NOT_COMPARED = auto()
     PROSE = auto()
+    SAME_PROSE = auto()
     SILENT_FALLBACK = auto()
+    STRUCTURED = auto()
     TOOL_CALL = auto()
     # A failure that another script recorded
     IMPORTED = auto()
 
 
+# What is wrong with a reply that the gate's client turns down.
+DAMAGED = (
+    *(Reason.BAD_TOOL_CALL, Reason.CONTEXT_OVERFLOW, Reason.EMPTY, Reason.LOOPING, Reason.MALFORMED, Reason.REFUSED),
+    *(Reason.TRUNCATED, Reason.IGNORED_FORMAT, Reason.IGNORED_TOOL_CHOICE, Reason.LEAKED_THINKING),
+)
 UNAFFORDABLE = (Reason.BUDGET, Reason.OVER_BUDGET)

@@ -14,6 +14,7 @@ Limit = Annotated[float, Meta(gt=0, lt=1)]
 Points = Annotated[float, Meta(ge=0, le=100)]
 Concurrency = Annotated[int, Meta(ge=1, le=1024)]
 Repeats = Annotated[int, Meta(ge=1, le=1000)]
+ApiName = Literal["chat", "responses", "messages"]
 EnvName = Annotated[str, Meta(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
@@ -60,6 +61,7 @@ class GateSettings(Settings, frozen=True):
     disagreement: Limit = 0.05
     silent_fallback: Limit = 0.001
     incomplete: Limit = 0.01
+    max_unjudged: Share = 0.05
     ignore_arguments: tuple[str, ...] = ()
 
 

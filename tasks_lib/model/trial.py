@@ -65,6 +65,8 @@ class Reply(Record, frozen=True):
     cli_version: str | None = None
     damage: str | None = None  # in a shadow run: what is wrong with a reply that the client acted on anyway
     is_refusal: bool = False  # the text is the model's own refusal, and not a filter's message or what it cut short
+    cut_early: bool = False  # something other than the output limit of its request cut it
+    leaks_thinking: bool = False  # its thinking came in its text, where an application would show it
 
 
 class Failure(Record, frozen=True):
@@ -89,6 +91,7 @@ class Attempt(Record, frozen=True):
     fault: str | None = None  # injected by a shadow run
     at_most: float | None = None  # for the budget, where the tokens are known and their price is not
     bound: Bound | None = None
+    first_token_seconds: float | None = None  # if it was streamed
 
     def failing(self, failure: Failure) -> "Attempt":
         """This attempt and its cost, with its reply set aside."""
@@ -160,3 +163,4 @@ class Trial(Record, frozen=True):
     reused_cost_usd: float | None = None
     strayed: tuple[str, ...] | None = None
     fields: dict[str, bool] | None = None
+    first_token_seconds: float | None = None

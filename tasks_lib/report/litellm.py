@@ -7,16 +7,24 @@ import yaml
 from pitbird.tasks_lib.model import ApiArm, Arm, Json, PitbirdError
 from pitbird.tasks_lib.rules.routes import Route
 
+PREFIXES = {"chat": "openai", "responses": "openai/responses", "messages": "anthropic"}
+
 
 def _deployment(name: str, arm: Arm, **more: object) -> Json:
     if not isinstance(arm, ApiArm):
         fix = "Export as Markdown or JSON instead."
         raise PitbirdError(f"arm {arm.name}", "LiteLLM can route only to API arms", fix)
-    parameters: Json = {"model": f"openai/{arm.model}", "api_base": arm.base_url}
+    parameters: Json = {"model": f"{PREFIXES[arm.api]}/{arm.model}", "api_base": arm.base_url}
+    if arm.api == "messages":
+        parameters["api_base"] = (arm.base_url or "").removesuffix("/v1")
     # With none, LiteLLM would send OPENAI_API_KEY.
     parameters["api_key"] = f"os.environ/{arm.api_key_env}" if arm.api_key_env else "none"
     headers = arm.headers | {header: f"os.environ/{variable}" for header, variable in arm.header_env.items()}
-    extras = {key: dict(value) for key, value in (("extra_headers", headers), ("extra_body", arm.extra_body)) if value}
+    extras = {
+        key: dict(value)
+        for key, value in (("extra_headers", headers), ("extra_body", arm.extra_body), ("extra_query", arm.query))
+        if value
+    }
     return {"model_name": name, "litellm_params": parameters | extras | more}
 
 

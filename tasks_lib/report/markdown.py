@@ -49,4 +49,5 @@ def run_markdown(report: RunReport) -> str:
 
 def rollout_markdown(status: RolloutStatus) -> str:
     verdict = verdict_markdown(verdict_section(status.verdict, status.primary))
-    return f"## pitbird: {escaped(status.rollout)} is {status.stage}\n\n{escaped(status.next)}\n\n{verdict}\n"
+    standing = escaped(" ".join([status.next, *status.notes]))
+    return f"## pitbird: {escaped(status.rollout)} is {status.stage}\n\n{standing}\n\n{verdict}\n"

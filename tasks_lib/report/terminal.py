@@ -74,9 +74,12 @@ def print_rollout(console: Console, status: RolloutStatus) -> None:
     line(console, f"{status.rollout} is {status.stage}{since}: {status.candidate} against {status.primary}", "bold")
     line(console, status.why, indent=2)
     due = f"It is due to move to {status.due}; the schedule or --advance does it. " * (status.due != status.stage)
-    line(console, f"{due}{status.next}", indent=2)
+    line(console, f"{due}{status.next}", "bold red" if status.alarm else "", indent=2)
+    for note in status.notes:
+        line(console, note, indent=2)
     line(console)
-    print_verdict(console, verdict_section(status.verdict))
+    if status.stage != "finished":
+        print_verdict(console, verdict_section(status.verdict))
     for stage in status.history[-10:]:
         line(console, f"{stage.at:%Y-%m-%d %H:%M}  {stage.stage}: {stage.why}", "dim")
 

@@ -23,6 +23,7 @@ def gist(detail: str | None) -> str:
 
 def score_table(scores: list[Json]) -> Table:
     """A header, then a row for each arm."""
+    streamed = any(score["p50_first_token_seconds"] is not None for score in scores)
 
     def cells(score: Json) -> list[str]:
         partly = score["cost_usd"] is None and score["known_cost_usd"]
@@ -31,13 +32,15 @@ def score_table(scores: list[Json]) -> Table:
             f"{score['passed']:,} of {score['planned']:,}",
             percent(score["pass_rate"]),
             percent(score["completion_rate"]),
+            *[duration(score["p50_first_token_seconds"])] * streamed,
             duration(score["p50_seconds"]),
             duration(score["p95_seconds"]),
             f"≥ {dollars(score['known_cost_usd'])}" if partly else dollars(score["cost_usd"]),
             dollars(score["cost_per_pass"]) if score["passed"] else "–",
         ]
 
-    return [["Arm", "Passed", "Rate", "Done", "p50", "p95", "Cost", "Per pass"], *map(cells, scores)]
+    header = ["Arm", "Passed", "Rate", "Done", *["First token"] * streamed, "p50", "p95", "Cost", "Per pass"]
+    return [header, *map(cells, scores)]
 
 
 def field_table(summary: Json) -> Table:
@@ -84,7 +87,7 @@ def score_notes(summary: Json) -> list[str]:
 def criteria_table(criteria: Iterable[CriterionResult]) -> Table:
     def cells(c: CriterionResult) -> list[str]:
         rate = f"{c.events / c.requests:.2%}" if c.requests else "–"
-        return [c.name, f"{c.events:,} of {c.requests:,}", rate, f"{c.limit * 100:g}%", c.state]
+        return [c.name, f"{c.events:,} of {c.requests:,}", rate, f"{c.limit * 100:.3g}%", c.state]
 
     return [["Criterion", "Requests", "Rate", "Limit", "State"], *map(cells, criteria)]
 

@@ -12,12 +12,13 @@ import msgspec
 from msgspec.structs import replace
 
 from pitbird.tasks_lib.arms.wire.chat import as_completion
-from pitbird.tasks_lib.model import ApiArm, Json, Plan, Record, Reply, Trial, recorded_plan
+from pitbird.tasks_lib.model import ApiArm, Json, Plan, Record, Reply, RequestCase, Trial, recorded_plan
 from pitbird.tasks_lib.rollout.stages import Rollout, Stage
 from pitbird.tasks_lib.runs.formats import upgrade_arms, upgrade_trial
 
 SEGMENT_SECONDS = 3600
 SEGMENT_REQUESTS = 50_000
+PROSE = "pitbird_prose"
 
 
 class Heading(Record, frozen=True):
@@ -26,6 +27,15 @@ class Heading(Record, frozen=True):
     at: datetime
     stage_id: str = msgspec.field(name="stage")
     arms: tuple[ApiArm, ...]
+
+
+class KeptProse(Record, frozen=True):
+    """Both arms' replies to a request whose body is kept."""
+
+    pair: str
+    at: datetime
+    candidate: str
+    primary: str
 
 
 class Recorder:
@@ -55,14 +65,18 @@ class Recorder:
         file.write(msgspec.json.encode(heading) + b"\n")
         return file
 
-    def keep_body(self, request: Json, primary: Reply | None, at: datetime) -> None:
-        """Keep a request in the form of a LiteLLM log, which `pitbird shadow` replays.
+    def keep_body(self, case: RequestCase, primary: Reply | None, at: datetime, prose: Reply | None) -> None:
+        """Keep a request in the form of a LiteLLM log, which `pitbird shadow` replays. `prose` is the candidate's.
 
         Bodies never go into DuckDB, so they can expire.
         """
         (self.rollout.folder / "bodies").mkdir(parents=True, exist_ok=True)
+        kept: Json = {"messages": case.messages, "tools": case.tools, "max_tokens": case.max_tokens, **case.options}
+        kept["response"] = as_completion(primary) if primary else {}
+        if primary and prose:
+            kept[PROSE] = KeptProse(self.rollout.pair, at, prose.text.strip(), primary.text.strip())
         with FileIO(self.rollout.folder / "bodies" / f"{at:%Y%m%d-%H}.jsonl", "a") as file:
-            file.write(msgspec.json.encode(request | {"response": as_completion(primary) if primary else {}}) + b"\n")
+            file.write(msgspec.json.encode(kept) + b"\n")
 
     def close(self) -> None:
         file, self._file = self._file, None

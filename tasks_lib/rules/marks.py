@@ -121,6 +121,16 @@ def _by_marks(
     return replace(verdict, reasons=tuple(reasons)), review, list(text.cost_and_latency(*every))
 
 
+def judge_marks(marks: Sequence[str | None], settings: CompareSettings) -> ReviewEvidence | None:
+    """Judge a sample of traffic by its marks alone, in which None is still to be given. A few cannot promote."""
+    answers = (Answer(Row("unchecked"), "ours"), Answer(Row("unchecked"), "theirs"))
+    pairs = [Pair(Case(str(at), ()), *answers) for at in range(len(marks))]
+    if not pairs:
+        return None
+    review = _by_marks("ours", "theirs", pairs, {str(at): mark for at, mark in enumerate(marks) if mark}, settings)[1]
+    return replace(review, result="hold") if len(marks) < settings.min_cases else review
+
+
 def _in_words(review: ReviewEvidence, found: CompareEvidence, missing: int, settings: CompareSettings) -> list[str]:
     tally = f"In review it is better on {review.better:,}, worse on {review.worse:,} and the same on {review.same:,}"
     reasons = []

@@ -32,9 +32,9 @@ class ThisMachine:
 
     async def connect(self, arm: ApiArm | AgentArm) -> Call:
         if isinstance(arm, ApiArm):
-            from pitbird.tasks_lib.arms.sdk import sdk_endpoint
+            from pitbird.tasks_lib.arms.sdk import sdk_calls
 
-            return (await self.stack.enter_async_context(sdk_endpoint(arm))).call
+            return await self.stack.enter_async_context(sdk_calls(arm))
         from pitbird.tasks_lib.arms.agents.install import cli_version
         from pitbird.tasks_lib.arms.agents.trial import attempt
 

@@ -56,6 +56,7 @@ def trial_row(
         output_tokens=tally.output_tokens,
         cost_usd=credible(tally.cost),
         seconds=answer.seconds if answer.reply else None,
+        first_token_seconds=answer.first_token_seconds if answer.reply else None,
         total_seconds=tally.seconds if tally.attempts else None,
         started_at=datetime.fromtimestamp(tally.started, UTC) if tally.started else None,
     )

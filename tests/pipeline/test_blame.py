@@ -84,7 +84,7 @@ def test_a_failure_that_the_primary_shares_is_not_the_candidates(endpoint):
     traffic = write_cases({"prompt": f"Refund {n}", "tools": [TOOL]} for n in range(6))
     rows = tried(traffic, server.url, ["old", "twin", "bad"], client="guarded", primary_once=True).rows
     assert sorted(row.outcome for row in rows if row.arm == "twin") == ["pass"] * 3 + ["unchecked"] * 3
-    assert sorted(row.outcome for row in rows if row.arm == "bad") == ["error"] * 2 + ["hard_fail"] + ["unchecked"] * 3
+    assert sorted(row.outcome for row in rows if row.arm == "bad") == ["hard_fail"] * 3 + ["unchecked"] * 3
 
 
 def diff(before, after):

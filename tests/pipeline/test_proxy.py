@@ -58,7 +58,7 @@ def test_the_mirror_is_bounded_by_its_queue_and_its_daily_budget(endpoint):
     async def story():
         async with rig.serving():
             await rig.traffic(60)
-            assert rig.proxy.mirror.counts["dropped_budget"] > 20
+            assert rig.mirror.counts["dropped_budget"] > 20
         calls = len(rig.candidate.bodies)
         async with rig.serving():
             await rig.traffic(5)
@@ -74,7 +74,7 @@ def test_the_mirror_is_bounded_by_its_queue_and_its_daily_budget(endpoint):
     async def backed_up():
         async with rig.serving():
             assert [await rig.ask() for _ in range(30)] == ["primary"] * 30
-            assert rig.proxy.mirror.counts["dropped_queue_full"] > 10
+            assert rig.mirror.counts["dropped_queue_full"] > 10
 
     asyncio.run(backed_up())
 
@@ -125,7 +125,7 @@ def test_a_copy_gets_the_room_that_its_reasoning_needs(endpoint):
     async def story():
         async with rig.serving():
             await rig.traffic(5)
-            assert +rig.proxy.mirror.counts == {"pass": 5}
+            assert +rig.mirror.counts == {"pass": 5}
 
     asyncio.run(story())
 

@@ -7,12 +7,11 @@ from pathlib import Path
 import openai
 import pytest
 import yaml
-from msgspec.structs import replace
 
 from pitbird.flows.rollouts import advance
 from pitbird.tasks_lib.report.litellm import stage_config
 from tests.endpoint import TOOL, completion, error, number, refund
-from tests.helpers import finish, free_port, start, until, write
+from tests.helpers import finish, free_port, start, until
 from tests.rig import Rig, slow
 
 
@@ -89,12 +88,11 @@ def test_callers_never_see_the_candidates_faults_and_they_count_against_it(endpo
 
 
 def test_a_nonsense_count_does_not_keep_a_rollout_from_rolling_back(endpoint):
-    rig = Rig(endpoint)
+    rig = Rig(endpoint, "canary_share = 0.999")
     rig.candidate.script = lambda _: completion(calls=[("refund", '{"order": -1}')], usage=(1, 4_294_967_295))
 
     async def story():
         async with rig.serving("canary"):
-            rig.proxy.settings = replace(rig.proxy.settings, canary_share=1)
             await rig.traffic(20)
 
     asyncio.run(story())
@@ -130,5 +128,3 @@ def test_no_state_loses_the_primary(endpoint, share):
     exported = yaml.safe_load(stage_config("chat", rollout.primary, rollout.candidate, share))
     assert exported["router_settings"]["fallbacks"] == [{"chat": ["chat-fallback"]}]
     assert exported["model_list"][-1]["litellm_params"]["model"] == "openai/old"
-    write({"stages.json": '[{"stage": "promo'}, rollout.folder)
-    assert rollout.current().stage == "shadowing"

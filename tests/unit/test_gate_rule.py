@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 from pitbird.tasks_lib.grading.tools import action
 from pitbird.tasks_lib.model import ToolCall
-from pitbird.tasks_lib.model.settings import GateSettings
-from pitbird.tasks_lib.rules.gate import RequestResult, gate
+from pitbird.tasks_lib.model.settings import CompareSettings, GateSettings
+from pitbird.tasks_lib.rules.criteria import RequestResult
+from pitbird.tasks_lib.rules.gate import Cause, ProseReview, gate
+from pitbird.tasks_lib.rules.marks import judge_marks
 
 RANK = {"promote": 0, "hold": 1, "reject": 2}
 KINDS = ("agree", "disagree", "silent", "incomplete", "prose", "unmatched", "skipped")
@@ -26,7 +28,7 @@ def decided(live=False, **kinds):
         {RequestResult(kind, primary_prose=kind == "prose"): count for kind, count in kinds.items()},
         GateSettings(),
         live,
-        "429s",
+        {"rate_limited": Cause(1)},
     )
 
 
@@ -93,3 +95,37 @@ def test_agreement_ignores_form_and_not_meaning():
     assert not same([("a", '{"x":[1,2]}')], [("a", '{"x":[2,1]}')])
     assert not same([("a", "{}")], [("a", "{}"), ("a", "{}")])
     assert not same([("a", '{"x":')], [("a", "{}")])
+
+
+def test_the_limit_that_is_shown_is_the_one_that_was_applied():
+    seen = {RequestResult("agree", True): 16_000, RequestResult("agree", False): 1900}
+    seen |= {RequestResult("disagree", True): 1000, RequestResult("disagree", False): 1100}
+    verdict = gate("c", seen, GateSettings())
+    assert (verdict.result, verdict.evidence.criteria[0].limit) == ("promote", pytest.approx(0.1925))
+    assert "(10.50%), against a limit of 19.2%, which allows for the primary's own 15%" in verdict.reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("prose", "marks", "result"),
+    [
+        ({"prose": 200}, [], "promote"),
+        ({"prose": 300}, [], "hold"),
+        ({"both_fail": 300}, ["same"] * 100, "hold"),
+        ({"same_prose": 9000}, [], "promote"),
+        ({"prose": 9000}, ["same"] * 100, "promote"),
+        ({"prose": 9000}, ["same"] * 10, "hold"),
+        ({"prose": 9000}, ["same"] * 10 + [None] * 90, "hold"),
+        ({"prose": 9000}, ["same", "worse"] * 50, "reject"),
+        ({"prose": 9000, "disagree": 30}, ["same"] * 100, "promote"),
+        ({"prose": 500, "disagree": 100}, ["same"] * 100, "reject"),
+    ],
+)
+def test_prose_beside_sound_tool_calls(prose, marks, result):
+    seen = {RequestResult("agree"): 4000} | {RequestResult(kind, None, True): n for kind, n in prose.items()}
+    assert gate("c", seen, GateSettings(), review=ProseReview(judge_marks(marks, CompareSettings()))).result == result
+
+
+def test_rejected_requests_are_not_called_an_outage():
+    seen = {RequestResult("incomplete"): 100}
+    reasons = " ".join(gate("c", seen, GateSettings(), causes={"bad_request": Cause(100, "HTTP 400: no")}).reasons)
+    assert ("HTTP 400: no" in reasons, "outage" in reasons) == (True, False)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from pitbird.tasks_lib.arms import failures
 from pitbird.tasks_lib.arms.responses import SentRequest, read_response
+from pitbird.tasks_lib.arms.wire import chat
 from pitbird.tasks_lib.arms.wire.errors import retry_after
 from tests.endpoint import completion
 from tests.helpers import make_arm
@@ -18,7 +19,7 @@ ARM = make_arm(name="m", model="m", base_url="http://127.0.0.1:1")
 
 def meaning(status, body, headers=None, request=b""):
     content = body if isinstance(body, str) else json.dumps(body)
-    attempt, _ = read_response(ARM, SentRequest({}, request), status, headers or {}, content.encode())
+    attempt, _ = read_response(ARM, chat, SentRequest({}, request), status, headers or {}, content.encode())
     return f"model {attempt.reply.finish}" if attempt.reply else f"{attempt.failure.then} {attempt.failure.reason}"
 
 
@@ -45,12 +46,12 @@ def test_a_short_wait_is_waited_out_and_a_long_one_stops_the_arm(status, wait, e
 def test_waits():
     assert [retry_after({"retry-after": text}) for text in ("2", "nan", "soon", "-1")] == [2, None, None, None]
     body = json.dumps(google("RESOURCE_EXHAUSTED", "later", *quota_of("Minute"))).encode()
-    assert read_response(ARM, SentRequest({}), 429, {}, body)[0].failure.wait == 7
+    assert read_response(ARM, chat, SentRequest({}), 429, {}, body)[0].failure.wait == 7
 
 
 def test_a_gateways_limit_is_named():
     page = b"<html><head><title>413 Request Entity Too Large</title></head></html>"
-    detail = read_response(ARM, SentRequest({}), 413, {}, page)[0].failure.detail
+    detail = read_response(ARM, chat, SentRequest({}), 413, {}, page)[0].failure.detail
     assert "Entity Too Large (a gateway or the API limits the size of a request" in detail
 
 

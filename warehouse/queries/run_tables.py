@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from pitbird.tasks_lib.model import Json
 from pitbird.tasks_lib.model.evidence import FaultResult
 from pitbird.tasks_lib.model.history import RunTally
-from pitbird.tasks_lib.rules.gate import GateArms, RequestResult
+from pitbird.tasks_lib.rules.criteria import Requests
+from pitbird.tasks_lib.rules.gate import Cause, GateArms
 from pitbird.tasks_lib.rules.marks import Answer
 from pitbird.tasks_lib.rules.pairing import Row, Trials
 from pitbird.tasks_lib.rules.routes import CaseResult
@@ -89,8 +90,12 @@ class RunTables:
         with open_history(self.run.home) as history:
             return found + [t for t in suite_tallies(history, self.run.plan.suite, rules) if t.run_id != self.run.id]
 
-    def requests(self, arms: GateArms) -> tuple[Mapping[RequestResult, int], str]:
+    def requests(self, arms: GateArms) -> tuple[Requests, Mapping[str, Cause]]:
         return count_requests(self.db, [self.run.id], arms)
+
+    def prose_cases(self, arm: str) -> list[str]:
+        query = "SELECT case_id FROM trials WHERE run_id = $run AND arm = $arm AND reason IN ('prose', 'same_prose')"
+        return [row["case_id"] for row in self._rows(query, arm=arm)]
 
     def faults(self, arms: GateArms) -> tuple[FaultResult, ...]:
         return by_fault(self.db, [self.run.id], arms)

@@ -18,11 +18,12 @@ from pitbird.tasks_lib.arms.agents.clis import cli_of
 from pitbird.tasks_lib.arms.agents.meter import read_events
 from pitbird.tasks_lib.arms.billing import cost_of_call
 from pitbird.tasks_lib.arms.credentials import api_key, credentials, request_headers
-from pitbird.tasks_lib.arms.endpoint import MAX_RESPONSE_BYTES, TooLargeError, read_capped
+from pitbird.tasks_lib.arms.endpoint import read_capped
 from pitbird.tasks_lib.arms.failures import classify
 from pitbird.tasks_lib.arms.prices import worst_cost
 from pitbird.tasks_lib.arms.responses import SentRequest
 from pitbird.tasks_lib.arms.wire.errors import read_error
+from pitbird.tasks_lib.arms.wire.stream import MAX_RESPONSE_BYTES, TooLargeError
 from pitbird.tasks_lib.arms.wire.usage import read_usage
 from pitbird.tasks_lib.model import AgentArm, Failure, Json, Reason, Reply, Usage
 from pitbird.tasks_lib.system.lenient_json import as_dict, as_list, as_object, as_text

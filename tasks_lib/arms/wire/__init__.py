@@ -1,1 +1,1 @@
-"""What goes over HTTP: the Chat Completions format, errors, token counts and thinking."""
+"""What goes over HTTP: the three APIs, streams, errors, token counts and thinking."""

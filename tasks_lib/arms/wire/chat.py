@@ -1,21 +1,35 @@
-"""The Chat Completions format: its path, requests, replies and streams."""
+"""Chat Completions, which is also the form of pitbird's own cases and replies."""
 
 import json
 import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import msgspec
 
-from pitbird.tasks_lib.arms.wire.thinking import split_thinking
+from pitbird.tasks_lib.arms.wire.parts import (
+    HELD_STATE,
+    ONLY_IN,
+    PROVIDERS_TOOL,
+    given,
+    name_and_arguments,
+    objects,
+    text_in,
+    without,
+)
+from pitbird.tasks_lib.arms.wire.stream import DONE, PART_BYTES, Joiner, joined
+from pitbird.tasks_lib.arms.wire.thinking import asks_for_thinking, split_thinking
 from pitbird.tasks_lib.cases.traffic.format import UnusableError
 from pitbird.tasks_lib.model import ApiArm, Case, Finish, Json, Reply, RequestCase, ToolCall, digest
-from pitbird.tasks_lib.system.lenient_json import as_dict, as_list, as_object, as_text, first_choice
+from pitbird.tasks_lib.system.lenient_json import as_dict, as_json, as_list, as_text, first_choice
 
-PATH = "/chat/completions"
-LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
+NAME, PATH, LIMIT = "chat", "/chat/completions", "max_tokens"
+LIMIT_FIELDS = (LIMIT, "max_completion_tokens", "max_output_tokens")
 # Fields that shape the reply. Others (user, metadata, a gateway's own) are not sent on.
 OPTIONS = (
     *("temperature", "top_p", "seed", "stop", "tool_choice", "parallel_tool_calls"),
-    *("response_format", "frequency_penalty", "presence_penalty", "reasoning_effort"),
+    *("response_format", "frequency_penalty", "presence_penalty", "reasoning_effort", "verbosity", ONLY_IN),
 )
 FINISH: dict[str, Finish] = {
     **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), "length"),
@@ -24,6 +38,29 @@ FINISH: dict[str, Finish] = {
     "repetition": "looping",
 }
 BROKEN_OFF = re.compile(r"error|abort|cancel|interrupt|time_?d?_?out|resource")
+
+
+def effort_fields(effort: str) -> Json:
+    return {"reasoning_effort": effort}
+
+
+def from_chat(body: Json) -> Json:
+    return body
+
+
+def to_chat(body: Json) -> Json:
+    if body.get("n") not in (None, 1) or body.get("functions") or body.get("audio"):
+        raise UnusableError("it asks for several replies, audio or the legacy `functions`")
+    if body.get("web_search_options") is not None:
+        raise UnusableError(PROVIDERS_TOOL)
+    parts = (part for message in objects(body.get("messages")) for part in objects(message.get("content")))
+    if any(as_dict(part.get("file")).get("file_id") for part in parts):
+        raise UnusableError(HELD_STATE)
+    return body
+
+
+def as_chat_completion(response: Json) -> Json:
+    return response
 
 
 def request_for(arm: ApiArm, case: Case) -> Json:
@@ -48,7 +85,7 @@ def request_case(body: Json) -> RequestCase:
         raise UnusableError("it has no list of messages")
     if not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
         raise UnusableError("its tools are not a list of objects")
-    options = {name: body[name] for name in OPTIONS if body.get(name) is not None}
+    options = given(body, *OPTIONS)
     try:
         limit = msgspec.convert(body.get("max_completion_tokens") or body.get("max_tokens") or 0, int, strict=False)
     except msgspec.ValidationError:
@@ -77,9 +114,9 @@ def read_reply(data: Json, at_limit: bool = False, request: bytes = b"") -> Repl
     if broke_off(data):
         return None
     content = message.get("content")
-    text, thought = split_thinking(_joined(content), request)
-    thought = thought or "".join(_joined(as_dict(part).get("thinking")) for part in as_list(content))
-    calls = tuple(_tool_call(as_dict(call)) for call in as_list(message.get("tool_calls")))
+    text, thought = split_thinking(written := text_in(content), request)
+    thought = thought or "".join(text_in(part.get("thinking")) for part in objects(content))
+    calls = tuple(ToolCall(*name_and_arguments(as_dict(call))) for call in as_list(message.get("tool_calls")))
     refusal = as_text(message.get("refusal"))
     never_ran = as_dict(data.get("usage")).get("prompt_tokens") == 0
     said_nothing = not (text or calls or refusal or thought)
@@ -92,21 +129,11 @@ def read_reply(data: Json, at_limit: bool = False, request: bytes = b"") -> Repl
         finish="refused" if refusal else FINISH.get(ended, "stop"),
         is_refusal=bool(refusal) and not (text or calls),
         at_limit=at_limit,
+        leaks_thinking=text != written and not asks_for_thinking(request),
         served_model=as_text(data.get("model")) or None,
         provider=as_text(data.get("provider")) or None,
         fingerprint=as_text(data.get("system_fingerprint")) or None,
     )
-
-
-def _tool_call(call: Json) -> ToolCall:
-    function = as_dict(call.get("function"))
-    arguments = function.get("arguments")
-    text = json.dumps(arguments) if isinstance(arguments, dict) else arguments
-    return ToolCall(as_text(function.get("name")), as_text(text))
-
-
-def _joined(content: object) -> str:
-    return "".join(as_text(as_dict(part).get("text")) for part in as_list(content)) or as_text(content)
 
 
 def as_completion(reply: Reply) -> Json:
@@ -122,37 +149,86 @@ def as_completion(reply: Reply) -> Json:
     return {"object": "chat.completion", "model": reply.served_model, "choices": [choice]}
 
 
-def as_events(completion: Json, with_usage: bool) -> bytes:
-    """Write a whole completion as a stream, in one piece."""
-    choice = completion["choices"][0]
-    delta = dict(choice["message"])
+@dataclass
+class StreamedCall:
+    id: object
+    kind: str
+    name: str = ""
+    written: bytearray = field(default_factory=bytearray)
+
+    def is_over(self, call_id: object, name: str, piece: object) -> bool:
+        """Whether a piece begins another call. Some servers give all calls one index, or none, or repeat the name."""
+        if not (name and self.name):
+            return False
+        if name != self.name or (call_id and self.id and call_id != self.id and as_text(piece).lstrip()[:1] in "{"):
+            return True
+        return bool(piece) and self.written.rstrip().endswith(b"}") and as_json(joined(self.written)) is not None
+
+
+class ChatJoiner(Joiner):
+    def __init__(self) -> None:
+        super().__init__()
+        self.about: Json = {}
+        self.ending: Json = {}
+        self.others = defaultdict[str, bytearray](bytearray)
+        self.calls: list[StreamedCall] = []
+        self.by_index: dict[str, StreamedCall] = {}
+
+    def add(self, event: Json) -> None:
+        self.about |= {name: value for name, value in event.items() if value}
+        self.about |= given(as_dict(event.get("x_groq")), "usage") if "x_groq" in event else {}
+        choice = first_choice(event)
+        delta = as_dict(choice.get("delta"))
+        self.grow(self.text, content := delta.get("content"))
+        for part in objects(content):
+            self.grow(self.others["reasoning"], text_in(part.get("thinking")))
+            self.grow(self.text, part.get("text"))
+        for name in ("reasoning_content", "reasoning", "refusal"):
+            if name in delta:
+                self.grow(self.others[name], delta[name])
+        for part in objects(delta.get("tool_calls")):
+            self._add_to_a_call(part)
+        if choice.get("finish_reason") or choice.get("error"):
+            self.ending = given(choice, "finish_reason", "error")
+        self.ended |= bool(self.ending) or DONE in event
+
+    def _add_to_a_call(self, part: Json) -> None:
+        kind = "custom" if part.get("custom") else "function"
+        inner, call_id, index = as_dict(part.get(kind)), part.get("id"), str(part.get("index"))
+        name, piece = as_text(inner.get("name")), inner.get("arguments", inner.get("input"))
+        piece = json.dumps(piece) if isinstance(piece, dict) else piece
+        call = self.by_index.get(index)
+        if call and call_id and call_id != call.id:
+            call = next((earlier for earlier in self.calls[-100:] if earlier.id == call_id), call)
+        if not call or call.is_over(call_id, name, piece):
+            self.calls.append(call := StreamedCall(call_id, kind))
+            self.calls_a_tool, self.size = True, self.size + PART_BYTES
+        self.by_index[index], call.name, call.id = call, call.name or name, call.id or call_id
+        self.grow(call.written, piece)
+
+    def response(self) -> Json:
+        message: Json = {"role": "assistant", "content": joined(self.text) or None}
+        message |= {name: joined(text) for name, text in self.others.items() if text}
+        for call in self.calls:
+            inner = {"name": call.name, "input" if call.kind == "custom" else "arguments": joined(call.written)}
+            message.setdefault("tool_calls", []).append({"id": call.id, "type": call.kind, call.kind: inner})
+        choice = {"index": 0, "message": message, "finish_reason": None} | self.ending
+        return without(self.about, DONE) | {"object": "chat.completion", "choices": [choice]}
+
+
+joiner = ChatJoiner
+
+
+def events(response: Json, request: Json) -> Iterator[Json | str]:
+    choice = first_choice(response)
+    delta = dict(as_dict(choice.get("message")))
     if delta.get("tool_calls"):
-        delta["tool_calls"] = [call | {"index": at} for at, call in enumerate(delta["tool_calls"])]
-    shared = {key: value for key, value in completion.items() if key != "usage"} | {"object": "chat.completion.chunk"}
-    chunks: list[Json] = [
-        shared | {"choices": [{"index": 0, "delta": delta, "logprobs": choice.get("logprobs"), "finish_reason": None}]},
-        shared | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice.get("finish_reason") or "stop"}]},
-        *([shared | {"choices": [], "usage": completion.get("usage")}] if with_usage else []),
-    ]
-    return "".join(f"data: {data}\n\n" for data in (*map(json.dumps, chunks), "[DONE]")).encode()
-
-
-def from_events(stream: bytes) -> bytes:
-    """Join a stream into a completion. Empty unless it reached a finish reason; `[DONE]` is not always sent."""
-    whole: Json = {}
-    text, calls, finish = [], dict[int, Json](), None
-    try:
-        for event in (as_object(line[5:]) for line in stream.split(b"\n") if line.startswith(b"data:")):
-            whole |= {key: value for key, value in event.items() if value}
-            for choice in (event.get("choices") or [])[:1]:
-                delta, finish = choice.get("delta") or {}, choice.get("finish_reason") or finish
-                text.append(delta.get("content") or "")
-                for at, part in enumerate(delta.get("tool_calls") or ()):
-                    call = calls.setdefault(part.get("index", at), {"name": "", "arguments": ""})
-                    piece = part.get("function") or {}
-                    call["name"] = piece.get("name") or call["name"]
-                    call["arguments"] += piece.get("arguments") or ""
-        message = {"content": "".join(text), "tool_calls": [{"function": call} for call in calls.values()]}
-    except (AttributeError, TypeError):
-        return b""
-    return json.dumps(whole | {"choices": [{"message": message, "finish_reason": finish}]}).encode() if finish else b""
+        delta["tool_calls"] = [call | {"index": at} for at, call in enumerate(objects(delta["tool_calls"]))]
+    shared = without(response, "usage") | {"object": "chat.completion.chunk"}
+    yield shared | {
+        "choices": [{"index": 0, "delta": delta, "logprobs": choice.get("logprobs"), "finish_reason": None}]
+    }
+    yield shared | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice.get("finish_reason") or "stop"}]}
+    if as_dict(request.get("stream_options")).get("include_usage"):
+        yield shared | {"choices": [], "usage": response.get("usage")}
+    yield DONE

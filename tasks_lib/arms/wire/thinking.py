@@ -22,6 +22,8 @@ MARKERS = {
     "Here is my thought process:": "Here is my response:",
     "Here are my reasoning steps:": "[BEGIN FINAL RESPONSE]",
 }
+OPENERS = (*MARKERS, "[THINK]", "◁think▷", "<|start|>assistant", "analysis")
+UNFINISHED_TAG = re.compile(r"<[\w:|]{0,40}")
 CLOSING_MARKER = re.compile("|".join(re.escape(closer) for closer in MARKERS.values() if not closer.startswith("Here")))
 STRIPPED_CHANNELS = re.compile(r"analysis(.*?)assistantfinal", re.DOTALL)  # gpt-oss, with its special tokens removed
 TOKEN = r"<\|(?:open|close)\|>\w+<\|sep\|>|<\|\w+\|>"
@@ -43,6 +45,17 @@ def split_thinking(content: str, request: bytes = b"") -> tuple[str, str]:
     if (tagged := ANSWER_TAG.fullmatch(answer)) and f"<{tagged[1]}>".encode() not in request:
         answer = tagged[2].strip()
     return answer, thinking.strip()
+
+
+def asks_for_thinking(request: bytes) -> bool:
+    return any(tag.encode() in request for tag in ALWAYS_THINKING)
+
+
+def may_open_thinking(start: str) -> bool:
+    """Whether a reply that starts so opens with thinking, or still could."""
+    text = start.lstrip()
+    could = UNFINISHED_TAG.fullmatch(text) or any(opener.startswith(text) for opener in OPENERS)
+    return bool(could or TAG.match(text) or text.startswith(OPENERS))
 
 
 def _opened(content: str, request: bytes) -> tuple[str, str] | None:

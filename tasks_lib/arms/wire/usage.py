@@ -41,7 +41,8 @@ def stated_output(usage: Json) -> int | None:
 
 
 def reasoning_tokens(usage: Json) -> int:
-    return _count(as_dict(usage.get("completion_tokens_details")) | usage, "reasoning_tokens") or 0
+    details = as_dict(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
+    return _count(details | usage, "reasoning_tokens", "thinking_tokens") or 0
 
 
 def _count(usage: Json, *names: str) -> int | None:

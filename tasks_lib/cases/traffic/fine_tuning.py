@@ -8,7 +8,10 @@ from pitbird.tasks_lib.system.lenient_json import as_list
 
 
 def fits(row: Json) -> bool:
-    return any(nested_object(last).get("role") == "assistant" for last in as_list(row.get("messages"))[-1:])
+    """With `max_tokens` it is a request, whose last turn is the start of the reply."""
+    return "max_tokens" not in row and any(
+        nested_object(last).get("role") == "assistant" for last in as_list(row.get("messages"))[-1:]
+    )
 
 
 def read(row: Json) -> Iterator[Exchange]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 from pitbird.tasks_lib.model import Json
-from pitbird.tasks_lib.system.lenient_json import as_dict, as_object
+from pitbird.tasks_lib.system.lenient_json import as_dict, as_json
 
 
 class UnusableError(Exception):
@@ -12,7 +12,7 @@ class UnusableError(Exception):
 
 
 class Exchange(NamedTuple):
-    """The bodies of a chat request and its response. A format that keeps the two apart joins them by `id`."""
+    """The bodies of a request and its response, in any API. A format that keeps the two apart joins them by `id`."""
 
     request: Json | None
     response: Json | None = None
@@ -20,12 +20,18 @@ class Exchange(NamedTuple):
 
 
 class TrafficFormat(Protocol):
-    """A module with these two functions. `read` may raise UnusableError."""
+    """A module with these two functions. `read` may raise UnusableError, or yield it for one of a row's requests."""
 
     def fits(self, row: Json) -> bool: ...
-    def read(self, row: Json) -> Iterator[Exchange]: ...
+    def read(self, row: Json) -> Iterator[Exchange | UnusableError]: ...
+
+
+def nested(value: object) -> object:
+    """Read a value that a log holds as itself, or as JSON in a string, which an export may have encoded again."""
+    for _ in range(2):
+        value = inner if isinstance(value, str) and (inner := as_json(value)) is not None else value
+    return value
 
 
 def nested_object(value: object) -> Json:
-    """Read an object that a log holds as itself, or as JSON in a string."""
-    return as_object(value) if isinstance(value, str) else as_dict(value)
+    return as_dict(nested(value))

@@ -1,4 +1,4 @@
-"""Requests with no reply: bare chat requests, and the rows of a case file."""
+"""Requests with no reply: bare bodies, and the rows of a case file."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ def fits(row: Json) -> bool:
 
 
 def read(row: Json) -> Iterator[Exchange]:
-    if not isinstance(row.get("messages"), list):
+    if not (isinstance(row.get("messages"), list) or (row.get("input") and "prompt" not in row)):
         try:
             case = to_case({name: value for name, value in row.items() if field_name(name) in FIELDS}, "")
         except PitbirdError as error:
