@@ -64,13 +64,12 @@ def review(run: RunName = None, /, *, again: bool = False) -> int:
 
 def _review_rollout(config: "Config", name: str, again: bool) -> int:
     from pitbird.flows.rollouts import rollout_status
-    from pitbird.tasks_lib.model.settings import CompareSettings
     from pitbird.tasks_lib.report.terminal import print_rollout
     from pitbird.tasks_lib.rollout.prose import draw_sample, save_marks
     from pitbird.tasks_lib.rollout.stages import Rollout
 
     rollout = Rollout(config, name)
-    marks, pairs = draw_sample(rollout, CompareSettings().review_pairs)
+    marks, pairs = draw_sample(rollout)
     if not marks:
         fix = "Set its `keep_bodies_days`, and let the proxy compare some prose; or review a shadow run."
         raise PitbirdError(f"rollout {name}", "it has kept no prose to review", fix)

@@ -17,7 +17,9 @@ COPIED = {"starter.jsonl": "cases/starter.jsonl", "canary": "cases/canary", "pre
 
 def write_project(root: Path, models: Sequence[str], base_url: str | None, test: str | None) -> Iterator[str]:
     """Write the starter files, and yield what was done. No file of the user's is replaced."""
-    config = _config(root, models, base_url and check_url("--base-url", base_url), test)
+    if base_url:
+        check_url("--base-url", base_url)
+    config = _config(root, models, base_url and base_url.strip(), test)
     for source, name in {CONFIG: CONFIG, **COPIED}.items():
         target = root / name
         if target.exists():

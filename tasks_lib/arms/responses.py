@@ -71,5 +71,6 @@ def _may_be_billed(status: int, error: ApiError, found: Failure | Reply) -> bool
     """Whether the model may have written something first."""
     if isinstance(found, Reply):
         return found.finish in ("malformed", "length") or status in (200, 403)
-    may_have_run = status in (200, *GATEWAY_TIMEOUTS) and error.status not in (401, 402, 429)
+    turned_away = error.status in (401, 402, 429) or found.reason == Reason.OVERLOADED
+    may_have_run = status in (200, *GATEWAY_TIMEOUTS) and not turned_away
     return may_have_run or found.reason == Reason.UNPARSED_OUTPUT

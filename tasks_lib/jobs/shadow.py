@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from pitbird.tasks_lib.arms.clients import GUARDED_RETRIES, apply_client, load_client
 from pitbird.tasks_lib.arms.faults import with_faults
 from pitbird.tasks_lib.arms.kinds import recorded_arm
+from pitbird.tasks_lib.arms.wire.parts import given
 from pitbird.tasks_lib.cases.suite import shuffled
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.suites import Suite
 from pitbird.tasks_lib.grading.agreement import grade_against_primary, grade_standalone
+from pitbird.tasks_lib.grading.checks.json_schema import json_in
 from pitbird.tasks_lib.grading.checks.tool_call import CallsTools, ExpectedCall
 from pitbird.tasks_lib.grading.tools import arguments_of
 from pitbird.tasks_lib.jobs.job import Job, Tables, Work
@@ -31,6 +33,7 @@ from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.runs.lane import Call
 from pitbird.tasks_lib.runs.ledger import Graded
 from pitbird.tasks_lib.runs.machine import Machine
+from pitbird.tasks_lib.system.lenient_json import as_dict
 
 
 class ShadowJob(Job):
@@ -103,10 +106,10 @@ class ShadowJob(Job):
         plan, verdicts = self.plan, []
         for arms in (GateArms.of(plan, name) for name in plan.candidates):
             seen, causes = tables.requests(arms)
-            given = {review.case_id: review.mark for review in run.reviews if review.arm == arms.candidate}
+            marked = {review.case_id: review.mark for review in run.reviews if review.arm == arms.candidate}
             pairs = self.review_pairs(run, tables, arms.candidate)
             marks = judge_marks(
-                [given.get(pair.case.id) if pair.needs_a_mark else SAME for pair in pairs], plan.compare
+                [marked.get(pair.case.id) if pair.needs_a_mark else SAME for pair in pairs], plan.compare
             )
             verdict = gate(arms.candidate, seen, plan.gate, causes=causes, review=ProseReview(marks))
             evidence = replace(verdict.evidence, client=plan.request.client, faults=tables.faults(arms))
@@ -120,9 +123,13 @@ class ShadowJob(Job):
         return "hold" in results
 
     def checks_to_keep(self, run: Run, case: Case) -> Json:
-        """The calls that the primary made."""
+        """The calls that the primary made, or the fields of its JSON."""
         with run.journal() as journal:
             reply = journal.reply(Key(self.plan.baseline or "", case.id, 1))
+        if reply and not reply.tool_calls and (fields := as_dict(json_in(reply.text))):
+            return {"fields": fields} | given(case.request_options or {}, "response_format")
+        if not case.tools:
+            return {}
         calls = tuple(ExpectedCall(call.name, arguments_of(call)) for call in reply.tool_calls) if reply else ()
         return dict(msgspec.to_builtins(CallsTools(calls)))
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from heapq import nsmallest
+from math import ceil
 from pathlib import Path
 
 import msgspec
 
 from pitbird.tasks_lib.arms.wire.chat import request_case
 from pitbird.tasks_lib.model import PitbirdError, digest
+from pitbird.tasks_lib.model.settings import CompareSettings
 from pitbird.tasks_lib.rollout.records import PROSE, KeptProse
 from pitbird.tasks_lib.rollout.stages import Rollout
-from pitbird.tasks_lib.rules.marks import SAME, Answer, Pair
+from pitbird.tasks_lib.rules.marks import SAME, Answer, Pair, judge_marks
 from pitbird.tasks_lib.rules.pairing import Row
 from pitbird.tasks_lib.system.files import write_atomically
 from pitbird.tasks_lib.system.lenient_json import as_object
@@ -50,13 +52,16 @@ def _kept_pairs(rollout: Rollout) -> Iterator[Pair]:
                     yield Pair(case, *(Answer(Row("unchecked"), text) for text in (kept.candidate, kept.primary)))
 
 
-def draw_sample(rollout: Rollout, size: int) -> tuple[Marks, dict[str, Pair]]:
-    """The sample, topped up to its size, and those of its pairs that are still kept.
+def draw_sample(rollout: Rollout) -> tuple[Marks, dict[str, Pair]]:
+    """The sample, topped up or, if it is marked and undecided, extended; and those of its pairs that are still kept.
 
     One whose unmarked pairs have expired is drawn again, as what is left of it would lean towards identical replies.
     """
-    marks = read_marks(rollout)
-    drawn = nsmallest(size + len(marks), _kept_pairs(rollout), lambda pair: (pair.case.id not in marks, pair.case.id))
+    marks, step = read_marks(rollout), CompareSettings().review_pairs
+    review = judge_marks(list(marks.values()), CompareSettings())
+    is_undecided = bool(review and review.result == "hold" and not review.unmarked)
+    size = step * max(ceil((len(marks) + is_undecided) / step), 1)
+    drawn = nsmallest(size, _kept_pairs(rollout), lambda pair: (pair.case.id not in marks, pair.case.id))
     pairs = {pair.case.id: pair for pair in drawn}
     if any(mark is None and case_id not in pairs for case_id, mark in marks.items()):
         marks = {case_id: mark for case_id, mark in marks.items() if case_id in pairs}

@@ -16,6 +16,7 @@ from pitbird.tasks_lib.rules.pairing import EPSILON, Row, Side, Slot, Trials
 from pitbird.tasks_lib.system.figures import counted, some
 
 BETTER, WORSE, SAME = PAIR_MARKS = ("better", "worse", "same")
+CONFIDENCE_ONCE_EXTENDED = 0.999  # each further sample is a further chance of a wrong promotion
 NEEDS_NO_CHECK = (
     "baseline",
     "no_replies",
@@ -123,6 +124,8 @@ def _by_marks(
 
 def judge_marks(marks: Sequence[str | None], settings: CompareSettings) -> ReviewEvidence | None:
     """Judge a sample of traffic by its marks alone, in which None is still to be given. A few cannot promote."""
+    if len(marks) > settings.review_pairs:
+        settings = replace(settings, confidence=CONFIDENCE_ONCE_EXTENDED)
     answers = (Answer(Row("unchecked"), "ours"), Answer(Row("unchecked"), "theirs"))
     pairs = [Pair(Case(str(at), ()), *answers) for at in range(len(marks))]
     if not pairs:

@@ -46,9 +46,9 @@ STEPS = {
     "rollout.md": [
         Step("shadow", 3, {"pass": 15}),
         Step("shadow", 3, {"pass": 14, "hard_fail": 1}),  # the blind client acts on a seeded truncation
-        Step("proxy"),
-        *[Step("rollout")] * 4,
+        *[Step("rollout")] * 6,
     ],
+    "proxy.md": [Step("proxy")],
     "prefect.md": [Step("serve")],
     "drift.md": [
         Step("run", 0, {"pass": 1, "soft_fail": 1}),
@@ -131,7 +131,7 @@ def test_the_readme(follow, sql):
     assert sql("SELECT DISTINCT suite, pass_rate FROM scores") == [{"suite": "history", "pass_rate": 1}]
 
 
-@pytest.mark.parametrize("page", ["compare.md", "cost.md", "mining.md", "rollout.md", "prefect.md"])
+@pytest.mark.parametrize("page", ["compare.md", "cost.md", "mining.md", "rollout.md", "proxy.md", "prefect.md"])
 def test_a_guide(follow, page):
     if page == "compare.md":
         write({"pitbird.toml": None})

@@ -105,6 +105,20 @@ def test_a_project_stored_in_format_5_opens_whole(pitbird, sql, project):
     assert "Pass rate of each field" in Path(pitbird("report").out.strip()).read_text()
 
 
+def test_a_project_stored_in_format_6_opens_whole(pitbird, sql, project):
+    shutil.copytree(ROOT / "tests/fixtures/format-6", project / ".pitbird")
+    shutil.move(".pitbird/pitbird.toml", project)
+    assert sql("SELECT count(p50_first_token_seconds) AS n FROM scores WHERE kind = 'run'") == [{"n": 2}]
+    assert pitbird("resume", "cases", "--json").json["scores"] == pitbird("show", "cases", "--json").json["scores"]
+    assert "1 of 1" in pitbird("review", "chat", typed="s\n", status=3).out
+    standing = pitbird("rollout", "chat", "--json").json
+    assert (standing["stage"], standing["requests"], standing["verdict"]["evidence"]["review"]["same"]) == (
+        "promoted",
+        3,
+        2,
+    )
+
+
 def test_a_verdict_of_an_earlier_rule_stands_and_a_regrade_uses_todays(pitbird, project):
     shutil.copytree(ROOT / "tests/fixtures/format-1", project / ".pitbird")
     shutil.move(".pitbird/pitbird.toml", project)

@@ -9,6 +9,10 @@ from pathlib import Path
 import pytest
 
 from pitbird.proxy.daily_budget import DailyBudget
+from pitbird.tasks_lib.arms.wire.chat import request_case
+from pitbird.tasks_lib.model import Reply
+from pitbird.tasks_lib.rollout.prose import draw_sample, save_marks
+from pitbird.tasks_lib.rollout.records import Recorder
 from pitbird.tasks_lib.rollout.volume import Volume
 from tests.comparing import judged
 from tests.endpoint import TOOL, completion, echo, error, number, refund
@@ -27,7 +31,7 @@ def shadowed(rows):
     return judged(tried(write_cases(rows), client="guarded", primary_once=True))
 
 
-def test_a_candidate_that_answers_json_in_prose_is_rejected_and_an_equal_one_promoted(endpoint):
+def test_a_candidate_that_answers_json_in_prose_is_rejected_and_an_equal_one_promoted(endpoint, pitbird, sql):
     rig, wanted = (
         Rig(endpoint),
         {"response_format": {"type": "json_schema", "json_schema": {"schema": {"type": "object"}}}},
@@ -37,12 +41,14 @@ def test_a_candidate_that_answers_json_in_prose_is_rejected_and_an_equal_one_pro
         for n in range(100)
     ]
     rig.primary.script = rig.candidate.script = lambda body: (
-        refund(body) if "tools" in body else json.dumps([{"n": echo(body)}][0])
+        refund(body) if "tools" in body else json.dumps({"n": echo(body)})
     )
     assert shadowed(rows).verdict.result == "promote"
     rig.candidate.script = lambda body: refund(body) if "tools" in body else "Here you go."
     verdict = shadowed(rows).verdict
     assert (verdict.result, "ignored_format" in verdict.reasons[1]) == ("reject", True)
+    pitbird("keep", sql("SELECT case_id FROM failures WHERE prompt = 'Do 1'")[0]["case_id"])
+    assert json.loads(Path("cases/regressions/cases.jsonl").read_text())["fields"] == {"n": "1"}
 
 
 def test_a_shadow_run_is_judged_by_the_rollouts_limits_and_its_prose_by_review(endpoint, pitbird):
@@ -50,7 +56,7 @@ def test_a_shadow_run_is_judged_by_the_rollouts_limits_and_its_prose_by_review(e
     rig.primary.script = lambda body: refund(body) if "tools" in body else "Hello"
     rig.candidate.script = lambda body: refund(body) if "tools" in body else "Hi"
     verdict = shadowed({"prompt": f"Do {n}", "tools": [TOOL] * (n % 2)} for n in range(100)).verdict
-    assert (verdict.result, verdict.reasons[0][:40]) == ("hold", "50% of the requests are not judged, which"[:40])
+    assert (verdict.result, verdict.reasons[0][:34]) == ("hold", "50% of the requests are not judged")
     assert pitbird("rollout", "chat", "--json").json["due"] == "shadowing"
     assert "new" not in pitbird("review", typed="s\n" * 50).out.partition("of 50")[2][:200]
     assert pitbird("rollout", "chat", "--json").json["due"] == "canary"
@@ -76,6 +82,17 @@ def test_live_prose_holds_a_rollout_until_it_is_reviewed(endpoint, pitbird):
     pitbird("review", "chat", typed="s\n" * 10, status=3)
     assert "30 of 30" in pitbird("review", "chat", typed="s\n" * 30).out
     assert pitbird("rollout", "chat", "--advance", "--json").json["stage"] == "canary"
+
+
+def test_a_review_that_decides_nothing_is_extended(endpoint):
+    rollout = Rig(endpoint).rollout
+    for n in range(250):
+        case = request_case({"messages": [{"role": "user", "content": str(n)}]})
+        Recorder(rollout).keep_body(case, Reply("a"), datetime.now(UTC), Reply("b"))
+    sample, _ = draw_sample(rollout)
+    for worse, size in ((0, 100), (6, 200)):
+        save_marks(rollout, {key: "worse" if at < worse else "same" for at, key in enumerate(sample)})
+        assert len(draw_sample(rollout)[0]) == size
 
 
 @pytest.mark.parametrize("requests", [3_000, 100_000])

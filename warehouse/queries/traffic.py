@@ -16,7 +16,9 @@ from pitbird.warehouse.history import Connection, rows
 
 REQUESTS = """
     WITH ours AS (FROM trials WHERE run_id IN (SELECT unnest($runs)))
-    SELECT c.case_id, c.started_at, c.outcome, c.reason, c.detail, c.fault, c.attempts, c.total_seconds,
+    SELECT c.case_id, c.started_at, c.reason, c.detail, c.fault, c.attempts, c.total_seconds,
+        -- Damage that pitbird injected is not the model's.
+        CASE WHEN c.outcome = 'hard_fail' AND c.fault LIKE '%truncation' THEN 'error' ELSE c.outcome END AS outcome,
         CASE WHEN p.reason = 'prose' THEN true WHEN p.outcome = 'pass' THEN false END AS primary_prose,
         CASE WHEN a.outcome IN ('pass', 'unchecked') THEN true WHEN a.outcome = 'soft_fail' THEN false END
             AS primary_repeats
