@@ -5,7 +5,7 @@ import sys
 
 from benchmarks.measure import prefect_server
 
-NAMES = ("dollars", "trials", "case_files", "assertions", "pacing", "history", "mining", "proxy")
+NAMES = ("dollars", "trials", "case_files", "assertions", "pacing", "history", "growth", "mining", "proxy")
 
 with prefect_server():
     for name in sys.argv[1:] or NAMES:

@@ -89,7 +89,7 @@ def main():
         passes = theirs(here)
         tests = [{"vars": {"prompt": f"{at:03}"}, "assert": [one]} for at, one in enumerate(assertions())]
         (here / "tests.yaml").write_text(json.dumps(tests, ensure_ascii=False))
-        cases = sorted(read_suite(here / "tests.yaml", Config(here)), key=lambda case: case.prompt)
+        cases = sorted(read_suite(here / "tests.yaml", Config(here)).values(), key=lambda case: case.prompt)
     differences, examples = Counter(), {}
     for reply, row in zip(replies(), passes, strict=True):
         for case, assertion, passed in zip(cases, assertions(), row, strict=True):

@@ -1,5 +1,6 @@
 """A simulated endpoint that costs almost no CPU: instant, `spread` over 0.2 to 5 s, `limit RATE BURST`, or `chat`.
 
+With `wordy`, an instant reply is 4 KB.
 In `chat`, a call gets a tool call and a stream gets 20 words: at once or, if the prompt says `paced`, with a pause of
 5 ms after the first. With `long` it gets 600 words over 30 s.
 """
@@ -25,7 +26,8 @@ def response(status, body, headers=""):
     ).encode()
 
 
-OK = response("200 OK", completion("ok", usage=(10, 1)))
+TEXT = "ok" + "".join(f" word{number}" for number in range(520)) * (MODE == "wordy")
+OK = response("200 OK", completion(TEXT, usage=(10, 1)))
 CALL = response("200 OK", completion(calls=[("refund", '{"order": 1}')]))
 USAGE = {"stream_options": {"include_usage": True}}
 WORDS = [b" word%d" % number for number in range(600)]
@@ -79,7 +81,7 @@ class Connection(asyncio.Protocol):
 
     def answer(self, path, body):
         streams = re.search(rb'"stream": ?true', body)
-        ok = b"".join(stream(path, b"ok")) if streams else OK
+        ok = b"".join(stream(path, TEXT.encode())) if streams else OK
         if MODE == "chat":
             self.chat(path, body) if streams else self.transport.write(CALL)
         elif MODE == "spread":

@@ -18,7 +18,9 @@ TABLE = {"prompt": "{{ question }}", "target": "{{ answer.split('####')[-1] }}",
 
 
 def main(data):
-    cases = {case.prompt: case for case in read_suite(data / "test.jsonl", Config(Path.cwd()), CaseTables(TABLE))}
+    cases = {
+        case.prompt: case for case in read_suite(data / "test.jsonl", Config(Path.cwd()), CaseTables(TABLE)).values()
+    }
     rows = map(json.loads, (data / "example_model_solutions.jsonl").read_text().splitlines())
     answers = [(cases[row["question"]], one) for row in rows for one in row.values() if isinstance(one, dict)]
     differing = 0

@@ -108,7 +108,7 @@ def overhead(case):
 
 
 def main(folder, timed=False):
-    cases = read_suite(Path(folder), Config(Path.cwd()))
+    cases = list(read_suite(Path(folder), Config(Path.cwd())).values())
     if timed:
         ratios = [overhead(case) for case in cases[:TIMED_CASES] if case.expects]
         print(

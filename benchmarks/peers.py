@@ -16,8 +16,8 @@ def bench():
 """
 
 
-def promptfoo(here, url, count, models):
-    tests = [{"vars": {"text": f"Say ok {n}"}, "assert": [{"type": "equals", "value": "ok"}]} for n in range(count)]
+def promptfoo(here, url, count, models, prompt="Say ok {}".format, check="equals"):
+    tests = [{"vars": {"text": prompt(n)}, "assert": [{"type": check, "value": "ok"}]} for n in range(count)]
     providers = [{"id": f"openai:chat:{model}", "config": {"apiBaseUrl": url, "apiKey": "none"}} for model in models]
     (here / "config.json").write_text(json.dumps({"prompts": ["{{text}}"], "providers": providers, "tests": tests}))
     programs = TOOLS / "promptfoo/node_modules/.bin"

@@ -19,7 +19,7 @@ def mined(repo, sandbox=(), **settings):
     """The cases by the first line of their prompts, and the reason for each subject that was dropped."""
     config, out = Config(repo.path.parent, sandbox=SandboxSettings(**dict(sandbox))), repo.path.parent / "cases"
     result = mine(repo.path, out, MineSettings(**{"stability_runs": 1} | settings), config)
-    cases = {case.instruction.partition("\n")[0]: case for case in read_suite(Path(out), config)}
+    cases = {case.instruction.partition("\n")[0]: case for case in read_suite(Path(out), config).values()}
     return cases, {dropped.subject: dropped.reason for dropped in result.dropped}
 
 

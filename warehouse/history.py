@@ -5,17 +5,18 @@ import re
 import threading
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
 from pitbird.tasks_lib.model import PitbirdError
 from pitbird.tasks_lib.runs.damage import LARGE, RESULT, damage_to_tables, lacks_its_result, warn_of_damage
 from pitbird.tasks_lib.runs.formats import UPGRADE_TABLES
-from pitbird.tasks_lib.system.sql_text import literal, sql_paths
+from pitbird.tasks_lib.runs.packs import packed, packs_in
+from pitbird.tasks_lib.system.sql_text import literal, parquet, sql_paths
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -29,7 +30,17 @@ DAMAGED = re.compile(
     r"not a valid DuckDB|corrupt|checksum|could not read (all|enough) bytes|deserializ|replaying WAL", re.I
 )
 
+LOADING_MEMORY = "256MB"
+LOADED_TOGETHER = 200
+
 _loading = threading.Lock()
+
+
+class Stored(NamedTuple):
+    """A folder of tables: when they were written, and whose rows they have."""
+
+    stamp: str
+    runs: list[str]
 
 
 def in_memory() -> Connection:
@@ -60,13 +71,17 @@ def is_on_disk(db: Connection) -> bool:
 
 
 @contextmanager
-def open_history(home: Path, wait: float = 0.0) -> Iterator[Connection]:
-    """Open the file, and load what it lacks. While another process holds it, the same tables come from memory."""
-    stamps = _finished_runs(home)
-    db = (_open_file(home, stamps, time.monotonic() + wait) if home.is_dir() else None) or _from_folders(home, stamps)
+def open_history(home: Path, wait: float = 0.0, needed: Callable[[str], bool] = bool) -> Iterator[Connection]:
+    """Open the file, and load what it lacks.
+
+    While another process holds it, the same tables come from those run folders whose names are `needed`.
+    """
     try:
-        with closing(db):
-            yield db
+        with packed(home):
+            stored = _stored(home)
+            db = _open_file(home, stored, time.monotonic() + wait) if home.is_dir() else None
+            with closing(db or _from_folders(home, list(filter(needed, stored)))) as db:
+                yield db
     except (duckdb.IOException, duckdb.SerializationException, duckdb.FatalException) as error:
         if not DAMAGED.search(str(error)):
             raise
@@ -74,36 +89,40 @@ def open_history(home: Path, wait: float = 0.0) -> Iterator[Connection]:
         raise PitbirdError(home / FILE, "the file is damaged", fix) from None
 
 
-def _finished_runs(home: Path) -> dict[str, str]:
-    stamps = {}
+def _stored(home: Path) -> dict[str, Stored]:
+    stored, packs = {}, packs_in(home)
+    copies = {member for members in packs.values() for member in members}
     for folder in os.scandir(home / "runs") if (home / "runs").is_dir() else ():
+        if folder.name in copies:
+            continue
         try:
             status = os.stat(f"{folder.path}/{RESULT}")  # noqa: PTH116 - runs for every stored run at every open
-            stamps[folder.name] = f"{status.st_mtime_ns}-{status.st_size}"
+            stamp = f"{status.st_mtime_ns}-{status.st_size}"
+            stored[folder.name] = Stored(stamp, packs.get(folder.name, [folder.name]))
         except FileNotFoundError:
             if lacks_its_result(Path(folder.path)):
                 warn_of_damage(Path(folder.path), f"{RESULT} is missing")
         except NotADirectoryError:
             continue
-    return stamps
+    return stored
 
 
-def _open_file(home: Path, stamps: dict[str, str], deadline: float, rebuilt: bool = False) -> Connection | None:
+def _open_file(home: Path, stored: dict[str, Stored], deadline: float, rebuilt: bool = False) -> Connection | None:
     db = None
     try:
         with _loading:
             db = duckdb.connect(home / FILE)
-            _catch_up(db, home, stamps)
+            _catch_up(db, home, stored)
         return db
     except duckdb.Error as error:
         if db:
             db.close()
         if DAMAGED.search(str(error)) and "parquet" not in str(error).lower() and not rebuilt:
             _set_aside(home)
-            return _open_file(home, stamps, deadline, rebuilt=True)
+            return _open_file(home, stored, deadline, rebuilt=True)
         if "lock" in str(error) and time.monotonic() < deadline:
             time.sleep(0.1)
-            return _open_file(home, stamps, deadline, rebuilt)
+            return _open_file(home, stored, deadline, rebuilt)
         return None
 
 
@@ -116,30 +135,32 @@ def _set_aside(home: Path) -> Path:
     return kept
 
 
-def _catch_up(db: Connection, home: Path, stamps: dict[str, str]) -> None:
+def _catch_up(db: Connection, home: Path, stored: dict[str, Stored]) -> None:
     present = {name for (name,) in db.execute("SHOW TABLES").fetchall()}
     whole = present >= {*LARGE, *SMALL, *VIEWS, "pitbird_loaded", "pitbird_trials"}
     loaded = dict(db.execute("FROM pitbird_loaded").fetchall()) if whole else {}
     current = loaded.get("") == SCHEMA_STAMP
-    due = {run: stamp for run, stamp in stamps.items() if not current or loaded.get(run) != stamp}
-    due = {run: due[run] for run in _undamaged(home, due)}
+    due = sorted(_undamaged(home, (name for name in stored if not current or loaded.get(name) != stored[name].stamp)))
     forgotten = list((home / FORGOTTEN).glob("[!.]*"))
     if current and not due and not forgotten:
         return
+    db.execute(f"SET memory_limit = '{LOADING_MEMORY}'")
     db.begin()
     if not current:
         db.execute(f"{SCHEMA}; INSERT INTO pitbird_loaded VALUES ('', '{SCHEMA_STAMP}')")
-    stale = [*due, *(path.name for path in forgotten if path.name not in stamps)]
+    stale = [*due, *(run for name in due for run in stored[name].runs)]
+    stale += [path.name for path in forgotten if path.name not in stored]
     for table in (*LARGE, *SMALL, "pitbird_loaded"):
         db.execute(f"DELETE FROM {table} WHERE run_id IN (SELECT unnest({literal(stale)}))")
-    if due:
-        folders = [home / "runs" / run for run in sorted(due)]
+    for at in range(0, len(due), LOADED_TOGETHER):
+        folders = [home / "runs" / name for name in due[at : at + LOADED_TOGETHER]]
         for table in LARGE:
             db.execute(f"INSERT INTO {table} BY NAME {parquet([folder / f'{table}.parquet' for folder in folders])}")
         load_results(db, [folder / RESULT for folder in folders])
-        runs, marks = literal(list(due)), literal(list(due.values()))
-        db.execute(f"INSERT INTO pitbird_loaded SELECT unnest({runs}), unnest({marks})")
+    stamps = literal([stored[name].stamp for name in due])
+    db.execute(f"INSERT INTO pitbird_loaded SELECT unnest({literal(due)}), unnest({stamps})")
     db.commit()
+    db.execute("RESET memory_limit")
     for path in forgotten:
         if not (home / "runs" / path.name).exists() or path.name in due:  # else it is still being removed
             path.unlink(missing_ok=True)
@@ -153,8 +174,9 @@ def _undamaged(home: Path, runs: Iterable[str]) -> Iterator[str]:
             yield run
 
 
-def _from_folders(home: Path, stamps: dict[str, str]) -> Connection:
-    db, folders = in_memory(), [home / "runs" / run for run in _undamaged(home, stamps)]
+def _from_folders(home: Path, names: Sequence[str]) -> Connection:
+    db, folders = in_memory(), [home / "runs" / run for run in _undamaged(home, names)]
+    db.execute("SET parquet_metadata_cache = true")
     if folders:
         try:
             for table in LARGE:
@@ -165,10 +187,6 @@ def _from_folders(home: Path, stamps: dict[str, str]) -> Connection:
             fix = "`pitbird resume RUN` writes them again from its journal."
             raise PitbirdError(home / "runs", problem, fix) from None
     return db
-
-
-def parquet(paths: Sequence[Path]) -> str:
-    return f"FROM read_parquet({sql_paths(paths)}, union_by_name = true, hive_partitioning = false)"
 
 
 def load_results(db: Connection, paths: Sequence[Path]) -> None:

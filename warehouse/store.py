@@ -15,13 +15,14 @@ from pitbird.tasks_lib.runs.folder import INVALID, Run
 from pitbird.tasks_lib.runs.ledger import Ledger
 from pitbird.tasks_lib.runs.rows import arm_rows, bare_case_rows
 from pitbird.tasks_lib.system.files import write_atomically
-from pitbird.tasks_lib.system.sql_text import literal, sql_paths
+from pitbird.tasks_lib.system.sql_text import literal, parquet, sql_paths
 from pitbird.warehouse import history
 from pitbird.warehouse.checker import Checked, check, explain
 from pitbird.warehouse.history import Connection
 from pitbird.warehouse.queries.run_tables import RunTables
 
 LOAD_PATIENCE = 1.0  # long enough for another pitbird, which holds the file for moments
+ROW_GROUP_ROWS, ROW_GROUP_BYTES = 10_240, 4 << 20  # a group is held whole, to write it and to read it
 
 
 def draft(db: Connection, run: Run, trials: Iterable[Trial], cases: Iterable[Json], ledger: Ledger | None) -> None:
@@ -38,16 +39,18 @@ def draft(db: Connection, run: Run, trials: Iterable[Trial], cases: Iterable[Jso
 
 
 def _write_parquet(db: Connection, table: str, records: Iterable[object], path: Path) -> None:
-    lines, longest = path.with_suffix(".jsonl"), 0
+    lines, longest, count = path.with_suffix(".jsonl"), 0, 0
     try:
         with lines.open("wb") as file:
             for record in records:
                 longest = max(longest, file.write(msgspec.json.encode(record) + b"\n"))
+                count += 1
         columns = ", ".join(f"\"{name}\": '{kind}'" for name, kind in history.column_types(db, table).items())
         largest = longest + (1 << 20)
         options = f"format = 'newline_delimited', hive_partitioning = false, maximum_object_size = {largest}"
         source = f"FROM read_json({sql_paths([lines])}, columns = {{{columns}}}, {options})"
-        db.execute(f"COPY ({source}) TO {literal(path)} (COMPRESSION zstd, ROW_GROUP_SIZE 10240)")
+        group = min(max(ROW_GROUP_BYTES * count // (lines.stat().st_size + 1), 1), ROW_GROUP_ROWS)
+        db.execute(f"COPY ({source}) TO {literal(path)} (COMPRESSION zstd, ROW_GROUP_SIZE {group})")
     except duckdb.IOException as error:
         raise OSError(str(error)) from None
     finally:
@@ -69,7 +72,7 @@ def check_drafts(runs: Sequence[Run]) -> list[Checked]:
         named = db.execute("SELECT DISTINCT reused_from FROM trials WHERE reused_from IS NOT NULL").fetchall()
         sources = [source for (run_id,) in named if not (source := Run(runs[0].home, run_id)).damage and source.stored]
         paths = [source.folder / "trials.parquet" for source in sources]
-        results = check(db, f"({history.parquet(paths)})" if paths else "trials")
+        results = check(db, f"({parquet(paths)})" if paths else "trials")
     if not all(result.success for result in results):
         message = f"{explain(results)}\nThe run is kept out of history. Its files are in {runs[0].folder}."
         for run in runs:
@@ -131,7 +134,7 @@ def standing_verdicts(run: Run) -> list[Verdict]:
     if not run.stored or run.damage:
         return []
     stored, drafted = (
-        f"SELECT arm, case_id, repeat, outcome, reason {history.parquet([run.folder / f'{prefix}trials.parquet'])}"
+        f"SELECT arm, case_id, repeat, outcome, reason {parquet([run.folder / f'{prefix}trials.parquet'])}"
         for prefix in ("", DRAFT)
     )
     with closing(duckdb.connect()) as db, suppress(duckdb.Error):

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 from pitbird.tasks_lib.runs.damage import RESULT
 from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.packs import remove_from_pack
 from pitbird.tasks_lib.system.files import write_atomically
 from pitbird.warehouse import store
 from pitbird.warehouse.history import FORGOTTEN
@@ -20,6 +21,7 @@ def forget(run: Run) -> tuple[list[str], bool]:
             write_atomically(run.home / FORGOTTEN / one.id, b"")  # the rows go when the file is next free
             for records in run.home.glob(f"rollouts/*/records/{one.id}.jsonl"):
                 records.unlink()
+            remove_from_pack(run.home, one.id)
             (one.folder / RESULT).unlink(missing_ok=True)
             shutil.rmtree(one.folder)
     return [one.id for one in reversed(runs)], store.load(run.home)

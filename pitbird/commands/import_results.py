@@ -33,7 +33,7 @@ def import_results(path: Path, suite: str, arm: str | None, config: Config) -> J
     """
     home = config.home
     nights: defaultdict[tuple[date, str], list[ImportedLine]] = defaultdict(list)
-    for line in read_results(path, read_sheet(path)):
+    for line in read_results(path, list(read_sheet(path))):
         nights[line.day, line.model].append(line)
     ids = {(day, model): f"import-{day:%Y%m%d}-{digest(suite, arm or model, model)[:8]}" for day, model in nights}
     stored, due = _stored_lines(home, list(ids.values())), {}

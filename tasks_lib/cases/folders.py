@@ -8,7 +8,7 @@ import git
 from msgspec.structs import replace
 
 from pitbird.tasks_lib.cases.prompts import MAX_PROMPT_BYTES, diff_prompt, shown_files
-from pitbird.tasks_lib.cases.readers.rows import json_rows
+from pitbird.tasks_lib.cases.readers.json_files import json_rows
 from pitbird.tasks_lib.config.project import make_home
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.user_files import read_text

@@ -1,6 +1,6 @@
 """Checks of a suite against its arms and this machine, before any money is spent."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, MutableMapping, Sequence
 
 from msgspec.structs import replace
 
@@ -10,14 +10,15 @@ from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.grading.functions import CheckFunctions
 from pitbird.tasks_lib.grading.replies import grade
 from pitbird.tasks_lib.model import AgentArm, Arm, Case, CodeCase, CommitCase, PitbirdError, PromptCase
+from pitbird.tasks_lib.system.figures import some
 from pitbird.tasks_lib.system.sandbox.run import working_kind
 from pitbird.tasks_lib.system.secrets import find_secret
 from pitbird.tasks_lib.system.workspace import FILE_MODES, workspace
 
 
-def preflight(cases: list[Case], arms: Sequence[Arm], config: Config) -> tuple[list[Case], list[str]]:
-    """Prove that the cases can be asked and graded here. Returns them with secret files withheld, and notes."""
-    agents = [arm for arm in arms if isinstance(arm, AgentArm)]
+def preflight(by_id: MutableMapping[str, Case], arms: Sequence[Arm], config: Config) -> list[str]:
+    """Prove that the cases can be asked and graded here, and withhold their secret files. Returns notes."""
+    cases, agents = by_id.values(), [arm for arm in arms if isinstance(arm, AgentArm)]
     if agents and (odd := next((case for case in cases if case.tools or case.response_format), None)):
         field = "tools" if odd.tools else "response_format"
         raise PitbirdError(f"case {odd.id}", f"an agent cannot be given `{field}`", "Run it on API arms only.")
@@ -26,18 +27,18 @@ def preflight(cases: list[Case], arms: Sequence[Arm], config: Config) -> tuple[l
             fix = "Trim the fixture, or run it on agents only."
             raise PitbirdError(f"case {case.id}", "its files are too large for a prompt", fix)
     prove_gradable(cases, arms, config)
-    mined = [case for case in cases if agents and isinstance(case, CommitCase)]
+    mined = [case for case in cases if isinstance(case, CommitCase)] if agents else []
     can_hide = not mined or working_kind(config.sandbox.kind) != "landlock"
     if not can_hide and (copies := next(filter(None, map(installed_answers, mined)), None)):
         fix = "Install bubblewrap, which can hide it, or install the project with `pip install -e .` in its place."
         raise PitbirdError(copies[0], "this installed copy holds a case's answer, and an agent could read it", fix)
     guarded = {case.id: case for case in _with_secrets_withheld(mined, config)}
     names = sorted({name for case in guarded.values() for name in case.withheld})
-    notes = [f"Withheld from agents, as they seem to hold secrets: {', '.join(names[:10])}."] if names else []
-    return [guarded.get(case.id, case) for case in cases], notes
+    by_id.update(guarded)
+    return [f"Withheld from agents, as they seem to hold secrets: {some(names, 10)}."] if names else []
 
 
-def prove_gradable(cases: Sequence[Case], arms: Iterable[Arm], config: Config) -> None:
+def prove_gradable(cases: Collection[Case], arms: Iterable[Arm], config: Config) -> None:
     """Check that each `python` check loads, that a sandbox works, and that one case's reference passes in it."""
     for function in {case.python for case in cases if isinstance(case, PromptCase) and case.python}:
         CheckFunctions(config.root, config.sandbox, arms).prove(function)

@@ -1,8 +1,8 @@
 """A suite's cases from a file or a folder, checked before anything is sent."""
 
-import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from pitbird.tasks_lib.cases.fields import reworded, to_case
 from pitbird.tasks_lib.cases.files import read_case_file
 from pitbird.tasks_lib.cases.mapping import Mapped
 from pitbird.tasks_lib.cases.readers import CASE_FILES
+from pitbird.tasks_lib.cases.store import CaseStore
 from pitbird.tasks_lib.cases.tables import CaseTables
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.grading.checks.target import has_a_number
@@ -23,7 +24,7 @@ SCANNED_TOGETHER = 100
 NEEDS = {"extract": "`target` or `expected`", "tolerance": "`fields`, or a `target` that is a number"}
 
 
-def read_suite(path: Path, config: Config, tables: CaseTables | None = None) -> list[Case]:
+def read_suite(path: Path, config: Config, tables: CaseTables | None = None) -> CaseStore:
     return SuiteReader(path, config, tables or CaseTables()).cases
 
 
@@ -32,7 +33,7 @@ class SuiteReader:
 
     def __init__(self, path: Path, config: Config, tables: CaseTables) -> None:
         self.config, self.tables = config, tables
-        self._cases: dict[str, Case] = {}
+        self._cases = CaseStore()
         self._places: dict[str, str] = {}
         self._notes: dict[str, None] = {}
         self._copies = 0
@@ -44,8 +45,8 @@ class SuiteReader:
         for option, place in self._unused.items():
             if place:
                 raise PitbirdError(place, f"`{option}` applies to no case", f"It needs {NEEDS[option]}.")
-        self._refuse_secrets([case for case in self._cases.values() if not isinstance(case, CodeCase)])
-        self.cases = shuffled(self._cases.values())
+        self._refuse_secrets()
+        self.cases = self._cases.shuffled()
         self.notes = list(self._notes) + [f"Left out {counted(self._copies, 'repeated row')}."] * bool(self._copies)
 
     def _read(self, path: Path) -> None:
@@ -86,21 +87,20 @@ class SuiteReader:
 
     def _add(self, place: str, case: Case, may_repeat: bool = False) -> None:
         """A copy of a row is no more evidence. The same input with other checks is a case of its own."""
-        if twin := self._cases.get(case.id):
+        if case.id in self._cases:
             if not may_repeat:
                 fix = "Give each its own `id`."
                 raise PitbirdError(place, f"this case repeats the id or the input of {self._places[case.id]}", fix)
             renamed = replace(case, id=f"{case.id}-{digest(replace(case, tags=()))[:6]}")
-            if replace(twin, tags=case.tags) == case or renamed.id in self._cases:
+            if digest(replace(self._cases[case.id], tags=case.tags)) == digest(case) or renamed.id in self._cases:
                 self._copies += 1
                 return
             case = renamed
         self._cases[case.id], self._places[case.id] = case, place
 
-    def _refuse_secrets(self, cases: Sequence[Case]) -> None:
-        allow = self.config.secrets.allow
-        for at in range(0, len(cases), SCANNED_TOGETHER):
-            batch = cases[at : at + SCANNED_TOGETHER]
+    def _refuse_secrets(self) -> None:
+        allow, cases = self.config.secrets.allow, (c for c in self._cases.values() if not isinstance(c, CodeCase))
+        while batch := list(islice(cases, SCANNED_TOGETHER)):
             for case in batch if secret_among(list(map(_sent, batch)), allow) else ():
                 if hit := secret_in(case, allow):
                     raise hit.refusal(self._places[case.id])
@@ -115,13 +115,6 @@ def case_files(folder: Path) -> list[Path]:
     """Less hidden ones, and the lock file of a workbook that is open."""
     files = (file for file in folder.iterdir() if file.suffix.lower() in CASE_FILES and file.is_file())
     return sorted(file for file in files if not file.name.startswith((".", "~$")))
-
-
-def shuffled(cases: Iterable[Case]) -> list[Case]:
-    """Put them in a random order that is always the same, so that a run which stops early has seen a fair sample."""
-    ordered = sorted(cases, key=lambda case: case.id)
-    random.Random(0).shuffle(ordered)
-    return ordered
 
 
 def secret_in(case: Case, allow: Iterable[str]) -> Hit | None:

@@ -1,6 +1,6 @@
 """`--against RUN`: a baseline that is a stored run's replies, and is never called."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -25,7 +25,7 @@ def _named(request: Request, home: Path) -> tuple[Run, Arm]:
 def with_named_baseline(work: Work, request: Request, home: Path) -> Work:
     """Put the stored arm first. Today's arms are its candidates, less one that only stands for the baseline."""
     source, stored = _named(request, home)
-    reworded = sum(_is_reworded(case, source.cases.get(case.id)) for case in work.cases)
+    reworded = sum(_is_reworded(case, source.cases.get(case.id)) for case in work.cases.values())
     arms = [
         arm for arm in work.arms if request.arms or not request.models or arm.name in map(str.strip, request.models)
     ]
@@ -52,10 +52,10 @@ def _checks(case: PromptCase) -> str:
     return digest(case.checks, case.python)
 
 
-def named_replies(plan: Plan, cases: Sequence[Case], home: Path) -> list[Offered]:
+def named_replies(plan: Plan, cases: Mapping[str, Case], home: Path) -> list[Offered]:
     source, stored = _named(plan.request, home)
-    pairs = [(case, old) for case in cases if (old := source.cases.get(case.id))]
-    shared = [case for case, old in pairs if case.input_hash == old.input_hash or _is_reworded(case, old)]
+    pairs = ((case, old) for case in cases.values() if (old := source.cases.get(case.id)))
+    shared = [case.id for case, old in pairs if case.input_hash == old.input_hash or _is_reworded(case, old)]
     offers = list(offers_of(source, stored.name, baseline_keys(plan, shared)))
     if 2 * len(offers) < (planned := len(cases) * plan.repeats):
         problem = f"{stored.name} answered only {len(offers):,} of these {planned:,} trials in run {source.id}"

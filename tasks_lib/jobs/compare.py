@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from pitbird.tasks_lib.arms.agents.repository_work import for_a_repository
+from pitbird.tasks_lib.cases.store import CaseStore
 from pitbird.tasks_lib.cases.suite import read_suite
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.suites import Suite
@@ -32,21 +33,21 @@ class CompareJob(Job):
     @classmethod
     def plan_work(cls, request: Request, suite: Suite, arms: Sequence[AnyArm], config: Config) -> Work:
         work = super().plan_work(request, suite, arms, config)
-        if any(isinstance(case, CommitCase) for case in work.cases):
+        if any(isinstance(case, CommitCase) for case in work.cases.values()):
             arms = [for_a_repository(arm) if isinstance(arm, AgentArm) else arm for arm in work.arms]
             work = work._replace(arms=arms)
         return with_named_baseline(work, request, config.home) if request.against else work
 
     @classmethod
-    def usual_repeats(cls, arms: Sequence[Arm], cases: Sequence[Case]) -> int:
+    def usual_repeats(cls, arms: Sequence[Arm], cases: Mapping[str, Case]) -> int:
         return 1 if all(arm.is_steady for arm in arms) else super().usual_repeats(arms, cases)
 
-    def stored_replies(self, cases: Sequence[Case], past: Sequence[PastArm], home: Path) -> list[Offered]:
+    def stored_replies(self, cases: Mapping[str, Case], past: Sequence[PastArm], home: Path) -> list[Offered]:
         if self.plan.request.against:
             return named_replies(self.plan, cases, home)
         return recent_replies(self.plan, cases, past, home)
 
-    def gained_cases(self, run: Run, config: Config) -> tuple[list[Case], list[str]]:
+    def gained_cases(self, run: Run, config: Config) -> tuple[CaseStore, list[str]]:
         from pitbird.tasks_lib.cases.preflight import preflight
 
         plan, suite = self.plan, config.suites.get(self.plan.request.suite)
@@ -56,11 +57,11 @@ class CompareJob(Job):
             raise PitbirdError("--extend", f"run {plan.request.against} lacks the new cases", "Start a new run.")
         path = config.path(suite.cases if suite else plan.source or "")
         today = read_suite(path, config, tables_for(plan.request, plan.arms, config))
-        if not (gained := [case for case in today if case.id not in run.cases]):
+        if not (gained := today.only(key for key in today if key not in run.cases)):
             raise PitbirdError(path, f"it has gained no case since run {run.id}", "Add cases, or leave out --extend.")
-        gained, notes = preflight(gained, plan.arms, config)
+        notes = preflight(gained, plan.arms, config)
         notes.append(f"Extended by {counted(len(gained), 'case')}, after the first {plan.case_count:,}.")
-        if edited := sum(case.id in run.cases and case.version != run.cases[case.id].version for case in today):
+        if edited := sum(today[key].version != run.cases[key].version for key in today if key in run.cases):
             notes.append(f"The run keeps its own version of {counted(edited, 'case')} edited since it began.")
         return gained, notes
 
@@ -68,7 +69,7 @@ class CompareJob(Job):
         return iter(CompareStages(runner))
 
     def judge(self, run: Run, tables: Tables) -> list[Verdict]:
-        plan, untested, cases = self.plan, tables.has_untested_cases(), list(run.cases.values())
+        plan, untested, cases = self.plan, tables.has_untested_cases(), run.cases.values()
         baseline, context = tables.trials(plan.baseline) if plan.baseline else None, context_of(plan, run.cases)
         verdicts = []
         for name in plan.candidates:
@@ -84,7 +85,7 @@ class CompareJob(Job):
         return verdicts
 
     def review_pairs(self, run: Run, tables: Tables, arm: str) -> list[Pair]:
-        return self._pairs(list(run.cases.values()), tables, arm)
+        return self._pairs(run.cases.values(), tables, arm)
 
     def review_sample(self, tables: Tables, arm: str) -> list[Json]:
         """Diffs that passed, one for each case, and first those that no test vouches for."""

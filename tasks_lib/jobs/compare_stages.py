@@ -19,9 +19,7 @@ NO_PARTNER = Grade("skipped", Reason.NOT_STARTED, "no arm was left to compare it
 
 
 def context_of(plan: Plan, cases: Mapping[str, Case]) -> CompareContext:
-    return CompareContext(
-        Design(list(cases.values()), plan.repeats, plan.extended_at), plan.compare, plan.earlier_sizes
-    )
+    return CompareContext(Design(cases.values(), plan.repeats, plan.extended_at), plan.compare, plan.earlier_sizes)
 
 
 class CompareStages:
@@ -58,11 +56,15 @@ class CompareStages:
             for name in list(self.undecided):
                 self._end_if_decided(name)
 
+    @cached_property
+    def _critical(self) -> dict[str, None]:
+        return dict.fromkeys(case.id for case in self.runner.cases.values() if case.critical)
+
     def _in_order(self) -> Iterator[Key]:
         """Every trial: the critical cases first, and those that the suite gained last."""
-        cases = list(self.runner.cases.values())
-        rest = ([case.id for case in part if not case.critical] for part in in_parts(cases, self.plan.extended_at))
-        return chain.from_iterable(map(self.plan.order, [[case.id for case in cases if case.critical], *rest]))
+        parts = in_parts(list(self.runner.cases), self.plan.extended_at)
+        rest = ([case_id for case_id in part if case_id not in self._critical] for part in parts)
+        return chain.from_iterable(map(self.plan.order, [list(self._critical), *rest]))
 
     def _stage(self, keys: Iterable[Key]) -> list[Key]:
         """The trials that no stage has had yet, less those that are settled without a call or a grade."""
@@ -102,7 +104,7 @@ class CompareStages:
     def _end_if_decided(self, name: str) -> None:
         if not (result := early_stop.early_result(*self._pair(name), self.context)):
             return
-        cases = list(self.runner.cases.values())
+        cases = self.runner.cases.values()
         if result == "promote" and is_review_due(cases, self.plan.compare):
             sample = review_sample(cases, self.plan.compare)
             self.for_review.update(Key(arm, case.id, 1) for case in sample for arm in (name, self.baseline))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
 from pitbird.tasks_lib.arms.agents.own_project import for_cases
+from pitbird.tasks_lib.cases.store import CaseStore
 from pitbird.tasks_lib.cases.suite import SuiteReader, read_suite
 from pitbird.tasks_lib.cases.tables import CaseTables
 from pitbird.tasks_lib.config.case_table import table_of, with_files_read
@@ -49,7 +50,7 @@ class Work(NamedTuple):
 
     arms: Sequence[AnyArm]
     baseline: str | None
-    cases: Sequence[Case]
+    cases: Mapping[str, Case]
     repeats: int
     notes: list[str]
 
@@ -106,16 +107,16 @@ class Job(TrialRules, ABC):
         from pitbird.tasks_lib.cases.preflight import preflight
 
         reader = SuiteReader(suite.path, config, tables_for(request, arms, config))
-        cases, notes = preflight(reader.cases, arms, config)
-        arms = [for_cases(arm, suite.path, cases) if isinstance(arm, AgentArm) else arm for arm in arms]
+        cases, notes = reader.cases, preflight(reader.cases, arms, config)
+        arms = [for_cases(arm, suite.path, cases.values()) if isinstance(arm, AgentArm) else arm for arm in arms]
         repeats = request.repeats or suite.settings.repeats or config.run.repeats or cls.usual_repeats(arms, cases)
         return Work(arms, arms[0].name if cls.paired and arms[1:] else None, cases, repeats, reader.notes + notes)
 
     @classmethod
-    def usual_repeats(cls, arms: Sequence[Arm], cases: Sequence[Case]) -> int:
-        return 3 if any(isinstance(case, CodeCase) for case in cases) else 1
+    def usual_repeats(cls, arms: Sequence[Arm], cases: Mapping[str, Case]) -> int:
+        return 3 if any(isinstance(case, CodeCase) for case in cases.values()) else 1
 
-    def stored_replies(self, cases: Sequence[Case], past: Sequence[PastArm], home: Path) -> list[Offered]:
+    def stored_replies(self, cases: Mapping[str, Case], past: Sequence[PastArm], home: Path) -> list[Offered]:
         """The replies of earlier runs that this one may use in place of calls."""
         return []
 
@@ -123,18 +124,17 @@ class Job(TrialRules, ABC):
         """Adjust the arms that the run's options give today, as planning would."""
         return today
 
-    def cases_to_regrade(self, cases: Iterable[Case], config: Config) -> list[Case]:
+    def cases_to_regrade(self, cases: CaseStore, config: Config) -> CaseStore:
         """Today's form of each case that still asks the same thing."""
         plan = self.plan
-        read = read_suite(config.path(plan.source or ""), config, tables_for(plan.request, plan.arms, config))
-        today = {case.id: case for case in read}
+        today = read_suite(config.path(plan.source or ""), config, tables_for(plan.request, plan.arms, config))
 
         def asked(case: Case) -> list[str]:
             return [case.asked_by(arm).input_hash for arm in plan.arms]
 
-        return [today[case.id] for case in cases if case.id in today and asked(case) == asked(today[case.id])]
+        return today.only(key for key in cases if key in today and asked(cases[key]) == asked(today[key]))
 
-    def gained_cases(self, run: Run, config: Config) -> tuple[list[Case], list[str]]:
+    def gained_cases(self, run: Run, config: Config) -> tuple[CaseStore, list[str]]:
         """The cases to extend the run by, and notes."""
         raise PitbirdError("--extend", f"run {run.id} is no comparison", "Start a new run.")
 
@@ -164,7 +164,7 @@ class Job(TrialRules, ABC):
     def review_pairs(self, run: Run, tables: Tables, arm: str) -> list[Pair]:
         return []
 
-    def _pairs(self, cases: Sequence[Case], tables: Tables, arm: str) -> list[Pair]:
+    def _pairs(self, cases: Iterable[Case], tables: Tables, arm: str) -> list[Pair]:
         """An arm's replies and the baseline's, to a sample of those cases that have no check."""
         if not (self.plan.baseline and (sample := review_sample(cases, self.plan.compare))):
             return []

@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -63,7 +63,7 @@ def arms_for(request: Request, suite: SuiteSettings, config: Config) -> list[Api
 
 class Planned(NamedTuple):
     plan: Plan
-    cases: Sequence[Case]
+    cases: Mapping[str, Case]
     offers: Sequence[Offered]
 
 
@@ -107,7 +107,7 @@ def make_plan(run_id: str, request: Request, config: Config, history: History) -
         gate=config.gate,
         faults=config.faults,
         sandbox=config.sandbox,
-        expected={arm.name: expected_trial(arm, cases, past, config.home) for arm in arms},
+        expected={arm.name: expected_trial(arm, cases.values(), past, config.home) for arm in arms},
     )
     return Planned(plan, cases, job(plan).stored_replies(cases, past, config.home))
 
@@ -119,8 +119,8 @@ def check_size(suite: str, trials: int) -> None:
 
 def new_run(run_id: str, request: Request, config: Config, history: History = lambda _: ()) -> Run:
     plan, cases, offers = make_plan(run_id, request, config, history)
-    check_affordable(plan, cases)
-    return Run.create(config.home, plan, cases, offers)
+    check_affordable(plan, cases.values())
+    return Run.create(config.home, plan, cases.values(), offers)
 
 
 def dry_run(request: Request, config: Config, history: History = lambda _: ()) -> Json:
@@ -131,8 +131,8 @@ def dry_run(request: Request, config: Config, history: History = lambda _: ()) -
     for offer in offers:
         ledger.add(offer, 0)
     shape = {"suite": plan.suite, "cases": len(cases), "repeats": plan.repeats}
-    notes = (*plan.notes, *_example(plan, cases[0], config))
-    return shape | forecast(plan, {case.id: case for case in cases}, ledger, ledger.spent) | {"notes": notes}
+    notes = (*plan.notes, *_example(plan, next(iter(cases.values())), config))
+    return shape | forecast(plan, cases, ledger, ledger.spent) | {"notes": notes}
 
 
 def _example(plan: Plan, case: Case, config: Config) -> Iterator[str]:

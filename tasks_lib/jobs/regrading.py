@@ -22,11 +22,11 @@ def regraded(old: Run, config: Config, case: Sequence[str] = ()) -> Run:
     request = dataclasses.replace(old.plan.request, case=old.plan.request.case + rooted(case, config.root))
     plan = replace(old.plan, request=request)
     job, suite = job_of(plan), config.suites.get(plan.suite)
-    cases = job.cases_to_regrade(old.cases.values(), config)
+    cases = job.cases_to_regrade(old.cases, config)
     if not cases:
         fix = "Start a new run."
         raise PitbirdError(plan.suite, "every case has changed or gone, so no stored reply answers one", fix)
-    kept = {case.id for case in cases}
+    kept = set(cases)
     left_out = plan.case_count - len(cases)
     notes = (f"Left out {left_out} cases whose input has changed or gone.",) if left_out else ()
     fresh = replace(
@@ -44,7 +44,7 @@ def regraded(old: Run, config: Config, case: Sequence[str] = ()) -> Run:
         gate=config.gate,
         sandbox=config.sandbox,
     )
-    prove_gradable(cases, plan.arms, config)
+    prove_gradable(cases.values(), plan.arms, config)
     run = Run(config.home, fresh.run_id)
     with old.locked(), old.journal() as source:
         old.require_whole_journal(source)
@@ -54,4 +54,4 @@ def regraded(old: Run, config: Config, case: Sequence[str] = ()) -> Run:
                 if event.key.case_id in kept and not (isinstance(event, Graded) and source.reply(event.key)):
                     journal.write(event)
     run.save_reviews([review for review in old.reviews if review.case_id in kept])
-    return Run.create(config.home, fresh, cases)
+    return Run.create(config.home, fresh, cases.values())

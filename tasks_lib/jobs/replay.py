@@ -1,14 +1,16 @@
 """Recorded traffic as the cases of a shadow run."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import cast
 
 from msgspec.structs import replace
 
 from pitbird.tasks_lib.arms.wire.recorded import recorded_case, recorded_reply
+from pitbird.tasks_lib.cases.store import CaseStore
 from pitbird.tasks_lib.cases.suite import secret_in
 from pitbird.tasks_lib.cases.traffic import exchanges_in, traffic_rows
 from pitbird.tasks_lib.cases.traffic.format import Exchange, UnusableError
@@ -21,7 +23,8 @@ NO_TOOLS = "the log lacks its tools, as replies under the same system prompt cal
 
 @dataclass
 class Traffic:
-    cases: list[RequestCase] = field(default_factory=list)
+    cases: CaseStore = field(default_factory=CaseStore)
+    places: dict[str, str] = field(default_factory=dict)
     unusable: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # why, and where
 
     @contextmanager
@@ -30,6 +33,11 @@ class Traffic:
             yield
         except UnusableError as error:
             self.unusable[str(error)].append(place)
+
+    def leave_out(self, is_unusable: Callable[[RequestCase], bool], why: str) -> None:
+        for case_id in [case.id for case in self.cases.values() if is_unusable(cast(RequestCase, case))]:
+            self.unusable[why].append(self.places[case_id])
+            del self.cases[case_id]
 
     @property
     def notes(self) -> list[str]:
@@ -42,9 +50,7 @@ class Traffic:
 
 def read_traffic(path: Path, allow: tuple[str, ...]) -> Traffic:
     traffic = Traffic()
-    found: dict[str, RequestCase] = {}
     case_ids: dict[str, str] = {}
-    places: dict[str, str] = {}
     lack_tools: set[str] = set()
     results: dict[str, tuple[str, Json | None]] = {}  # those that came apart from their requests
     for place, exchange in _exchanges(path):
@@ -62,21 +68,18 @@ def read_traffic(path: Path, allow: tuple[str, ...]) -> Traffic:
                 raise UnusableError(f"a secret is in the request ({hit.kind})")
             if exchange.id is not None:
                 case_ids[exchange.id] = case.id
-            if found.setdefault(case.id, case) is not case:
+            if case.id in traffic.cases:
                 raise UnusableError("the request repeats an earlier one, and counts once")
-            places[case.id] = place
+            traffic.cases[case.id], traffic.places[case.id] = case, place
     for result_id, (place, response) in results.items():
         with traffic.leaving_out(place):
             if not (case_id := case_ids.get(result_id)):
                 raise UnusableError(
                     "a Batch result has no request; put the input file in the same folder, and name the folder"
                 )
-            found[case_id] = replace(found[case_id], recorded=recorded_reply(response, found[case_id]))
-    for case in found.values():
-        if not case.tools and _application(case) in lack_tools:
-            traffic.unusable[NO_TOOLS].append(places[case.id])
-        else:
-            traffic.cases.append(case)
+            case = cast(RequestCase, traffic.cases[case_id])
+            traffic.cases[case_id] = replace(case, recorded=recorded_reply(response, case))
+    traffic.leave_out(lambda case: not case.tools and _application(case) in lack_tools, NO_TOOLS)
     return traffic
 
 

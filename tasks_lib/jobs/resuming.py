@@ -1,7 +1,7 @@
 """Making a run that was begun ready to go on, here and today."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -28,7 +28,7 @@ def reopen(run: Run, config: Config, usd: float | None = None, tokens: int | Non
     A new budget is the total for the run, with what it has spent. One raised in pitbird.toml counts too.
     """
     check_numbers({"budget": usd, "budget_tokens": tokens})
-    plan, cases = run.plan, run.cases
+    plan, cases = run.plan, run.cases.only(run.cases)
     if plan.kind == "retest":
         fix = f"Resume that instead: `pitbird resume {plan.parent}`."
         raise PitbirdError(run.id, "a retest shares the budget of its night", fix)
@@ -41,13 +41,14 @@ def reopen(run: Run, config: Config, usd: float | None = None, tokens: int | Non
     with run.locked(), run.journal() as journal:
         trials = journal.ledger.trials
         run.require_whole_journal(journal)
-        waiting = {key.case_id: cases[key.case_id] for key, tally in trials.items() if tally.reason in UNAFFORDABLE}
+        waiting = [key.case_id for key, tally in trials.items() if tally.reason in UNAFFORDABLE]
         if extend:
             plan, gained = _extended(run, plan, journal.ledger, config)
-            cases, waiting = cases | gained, waiting | gained
+            cases.update(gained)
+            waiting += gained
         if waiting and plan.kind != "regrade":
             spent = Spending.together([journal.ledger.spent, *run.spent_elsewhere()])
-            check_affordable(replace(plan, caps=_left(plan.caps, spent)), waiting.values())
+            check_affordable(replace(plan, caps=_left(plan.caps, spent)), cases.only(waiting).values())
         if extend:
             run.save_cases(cases.values())
         if any(isinstance(case, CodeCase) for case in cases.values()):
@@ -57,7 +58,7 @@ def reopen(run: Run, config: Config, usd: float | None = None, tokens: int | Non
         run.save_plan(replace(plan, arms=tuple(_relocated_arm(arm, config) for arm in plan.arms)))
 
 
-def _extended(run: Run, plan: Plan, ledger: Ledger, config: Config) -> tuple[Plan, dict[str, Case]]:
+def _extended(run: Run, plan: Plan, ledger: Ledger, config: Config) -> tuple[Plan, Mapping[str, Case]]:
     """Add the cases that the suite has gained. A verdict on the others counts as a look that has been taken."""
     gained, notes = job_of(plan).gained_cases(run, config)
     trials = (plan.case_count + len(gained)) * plan.repeats
@@ -65,7 +66,7 @@ def _extended(run: Run, plan: Plan, ledger: Ledger, config: Config) -> tuple[Pla
     judged = (plan.case_count,) if ledger.graded >= plan.trial_count else ()
     plan = replace(plan, extended_at=(*plan.extended_at, plan.case_count), earlier_sizes=plan.earlier_sizes + judged)
     plan = replace(plan, planned=dict.fromkeys(plan.planned, trials), notes=(*plan.notes, *notes))
-    return plan, {case.id: case for case in gained}
+    return plan, gained
 
 
 def _todays_arms(plan: Plan, config: Config) -> Sequence[Arm]:

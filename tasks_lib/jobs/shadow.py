@@ -10,7 +10,7 @@ from pitbird.tasks_lib.arms.clients import GUARDED_RETRIES, apply_client, load_c
 from pitbird.tasks_lib.arms.faults import with_faults
 from pitbird.tasks_lib.arms.kinds import recorded_arm
 from pitbird.tasks_lib.arms.wire.parts import given
-from pitbird.tasks_lib.cases.suite import shuffled
+from pitbird.tasks_lib.cases.store import CaseStore
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.suites import Suite
 from pitbird.tasks_lib.grading.agreement import grade_against_primary, grade_standalone
@@ -55,21 +55,20 @@ class ShadowJob(Job):
         again = [arms[0].as_second_opinion()] if arms[1:] and not request.primary_once else []
         if not arms[1:]:
             why = "no reply is recorded; name the primary too, as the first --arm or --model"
-            if silent := [f"request {case.id}" for case in traffic.cases if not case.recorded]:
-                traffic.unusable[why] = silent
-            traffic.cases, arms = [case for case in traffic.cases if case.recorded], [recorded_arm(), *arms]
+            traffic.leave_out(lambda case: not case.recorded, why)
+            arms = [recorded_arm(), *arms]
         if not traffic.cases:
             fix = " ".join(traffic.notes) or "The file is empty."
             raise PitbirdError(suite.path, "no request here can be replayed", fix)
         candidates = [replace(arm, retries=_client_retries(request)) for arm in arms[1:]]
-        return Work([arms[0], *candidates, *again], arms[0].name, shuffled(traffic.cases), 1, traffic.notes)
+        return Work([arms[0], *candidates, *again], arms[0].name, traffic.cases.shuffled(), 1, traffic.notes)
 
     def arms_on_resume(self, today: Sequence[Arm]) -> Sequence[Arm]:
         retries = _client_retries(self.plan.request)
         return [replace(arm, retries=retries) if arm.name in self.plan.candidates else arm for arm in today]
 
-    def cases_to_regrade(self, cases: Iterable[Case], config: Config) -> list[Case]:
-        return list(cases)
+    def cases_to_regrade(self, cases: CaseStore, config: Config) -> CaseStore:
+        return cases
 
     def wrap_call(self, arm: Arm, call: Call, root: Path) -> Call:
         if arm.name not in self.plan.candidates:
@@ -117,7 +116,7 @@ class ShadowJob(Job):
         return verdicts
 
     def review_pairs(self, run: Run, tables: Tables, arm: str) -> list[Pair]:
-        return self._pairs([run.cases[case_id] for case_id in tables.prose_cases(arm)], tables, arm)
+        return self._pairs(run.cases.only(tables.prose_cases(arm)).values(), tables, arm)
 
     def resume_could_matter(self, results: Iterable[Result]) -> bool:
         return "hold" in results

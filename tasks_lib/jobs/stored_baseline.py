@@ -1,6 +1,6 @@
 """Finding the baseline's trials in earlier runs, so that a new candidate does not pay for them again."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -29,7 +29,7 @@ def behaviour(arm: Arm) -> Json:
     return {name: value for name, value in asdict(arm).items() if name not in ignored}
 
 
-def recent_replies(plan: Plan, cases: Sequence[Case], past: Sequence[PastArm], home: Path) -> list[Offered]:
+def recent_replies(plan: Plan, cases: Mapping[str, Case], past: Sequence[PastArm], home: Path) -> list[Offered]:
     """The baseline's graded trials of the last days, in the plan's order, if a candidate is new to the suite."""
     baseline, *candidates = plan.arms
     has_no_version = isinstance(baseline, AgentArm) and baseline.command and not baseline.version_command
@@ -38,7 +38,7 @@ def recent_replies(plan: Plan, cases: Sequence[Case], past: Sequence[PastArm], h
     found: dict[Key, Offered] = {}
     for source, arm in _sources(plan, past, home):
         with suppress(PitbirdError):
-            alike = [case for case in cases if _is_unchanged(case, source.cases.get(case.id), arm)]
+            alike = [case.id for case in cases.values() if _is_unchanged(case, source.cases.get(case.id), arm)]
             missing = (key for key in baseline_keys(plan, alike) if key not in found)
             bought = (offer for offer in offers_of(source, arm.name, missing) if offer.source == source.id)
             found |= {offer.key: _at_todays_price(offer, arm, baseline) for offer in bought}
@@ -82,8 +82,8 @@ def _sources(plan: Plan, past: Sequence[PastArm], home: Path) -> list[tuple[Run,
     return [(run, arm) for _, run, arm in found[:MOST_SOURCES]]
 
 
-def baseline_keys(plan: Plan, cases: Sequence[Case]) -> Iterator[Key]:
-    return (key for key in plan.order([case.id for case in cases]) if key.arm == plan.baseline)
+def baseline_keys(plan: Plan, case_ids: Iterable[str]) -> Iterator[Key]:
+    return (key for key in plan.order(list(case_ids)) if key.arm == plan.baseline)
 
 
 def offers_of(source: Run, arm: str, keys: Iterable[Key]) -> Iterator[Offered]:

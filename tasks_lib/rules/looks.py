@@ -18,26 +18,27 @@ LEFT_OUT = (Reason.BROKEN_CASE, Reason.NOT_IN_RUN)  # no evidence either way
 PASSED_OVER = (Reason.OVER_BUDGET, Reason.NOT_IN_RUN)  # skipped on its own, while the arm went on
 
 
-def in_parts(cases: Sequence[Case], extended_at: Sequence[int]) -> list[Sequence[Case]]:
+def in_parts(case_ids: Sequence[str], extended_at: Sequence[int]) -> list[Sequence[str]]:
     """A run's first cases, and those of each extension. Each part is shuffled on its own."""
-    return [cases[start:end] for start, end in pairwise([0, *extended_at, len(cases)])]
+    return [case_ids[start:end] for start, end in pairwise([0, *extended_at, len(case_ids)])]
 
 
 class Design:
     """The trials that each arm is to try: those of the checked cases or, for a review, those of the others."""
 
     def __init__(
-        self, cases: Sequence[Case], repeats: int = 1, extended_at: Sequence[int] = (), checked: bool = True
+        self, cases: Iterable[Case], repeats: int = 1, extended_at: Sequence[int] = (), checked: bool = True
     ) -> None:
-        self.repeats, self._checked = repeats, checked
-        self._cases = [case for case in cases if case.checked == checked]
-        self.parts = [self._slots(part) for part in in_parts(cases, extended_at)]
+        outlines = [(case.id, case.tags, case.critical, case.checked) for case in cases]
+        self.repeats = repeats
+        self._tags_of = {case_id: tags for case_id, tags, _, has_a_check in outlines if has_a_check == checked}
+        self.parts = [self._slots(part) for part in in_parts([outline[0] for outline in outlines], extended_at)]
         self.shuffled, self.gained = self.parts[0], list(chain(*self.parts[1:]))
-        self.critical = self._slots([case for case in cases if case.critical])
+        self.critical = self._slots(case_id for case_id, _, critical, _ in outlines if critical)
 
-    def _slots(self, cases: Sequence[Case]) -> list[Slot]:
-        ids = [case.id for case in cases if case.checked == self._checked]
-        return [(case_id, repeat) for repeat in range(1, self.repeats + 1) for case_id in ids]
+    def _slots(self, case_ids: Iterable[str]) -> list[Slot]:
+        ours = [case_id for case_id in case_ids if case_id in self._tags_of]
+        return [(case_id, repeat) for repeat in range(1, self.repeats + 1) for case_id in ours]
 
     @cached_property
     def all(self) -> list[Slot]:
@@ -45,17 +46,17 @@ class Design:
 
     @cached_property
     def rebuilt(self) -> set[str]:
-        return {case.id for case in self._cases if REBUILD in case.tags}
+        return {case_id for case_id, tags in self._tags_of.items() if REBUILD in tags}
 
     @cached_property
     def tags(self) -> dict[str, list[str]]:
         """The cases of each tag that has enough of them to test."""
         found = defaultdict(list)
-        for case in self._cases:
-            for tag in dict.fromkeys(case.tags):
-                found[tag].append(case.id)
-            if self.rebuilt and case.id not in self.rebuilt:  # so that many easy functions hide no loss on real work
-                found[f"not {REBUILD}"].append(case.id)
+        for case_id, tags in self._tags_of.items():
+            for tag in dict.fromkeys(tags):
+                found[tag].append(case_id)
+            if self.rebuilt and case_id not in self.rebuilt:  # so that many easy functions hide no loss on real work
+                found[f"not {REBUILD}"].append(case_id)
         return {tag: cases for tag, cases in found.items() if len(cases) >= FEWEST_IN_A_TAG}
 
     @cached_property

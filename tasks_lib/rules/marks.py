@@ -1,6 +1,7 @@
 """Cases with no check: a person's marks of paired replies, judged by the compare rule."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from heapq import nsmallest
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -59,18 +60,18 @@ class Pair(NamedTuple):
         return None not in self.texts and self.texts[0] != self.texts[1]
 
 
-def review_sample(cases: Sequence[Case], settings: CompareSettings) -> list[Case]:
+def review_sample(cases: Iterable[Case], settings: CompareSettings) -> list[Case]:
     """The cases to mark, in a random order that more cases leave as it is."""
     unchecked = (case for case in cases if not case.checked)
-    return sorted(unchecked, key=lambda case: digest(case.id))[: settings.review_pairs]
+    return nsmallest(settings.review_pairs, unchecked, key=lambda case: digest(case.id))
 
 
-def is_review_due(cases: Sequence[Case], settings: CompareSettings) -> bool:
+def is_review_due(cases: Collection[Case], settings: CompareSettings) -> bool:
     return sum(not case.checked for case in cases) > settings.max_unchecked * len(cases) + EPSILON
 
 
 def with_marks(
-    verdict: Verdict, cases: Sequence[Case], pairs: Sequence[Pair], marks: Mapping[str, str], plan: Plan
+    verdict: Verdict, cases: Collection[Case], pairs: Sequence[Pair], marks: Mapping[str, str], plan: Plan
 ) -> Verdict:
     """Join the verdict on the checked cases with that on the others. With no baseline there are no pairs."""
     unchecked, evidence = sum(not case.checked for case in cases), verdict.evidence

@@ -1,6 +1,7 @@
 """What one trial of an arm will probably cost: by the suite's earlier runs, or else by its prompts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
@@ -15,25 +16,25 @@ ENOUGH_REPLIES = 20
 SHARE_OF_AN_AGENTS_LIMIT = 0.5
 
 
-def expected_trial(arm: Arm, cases: Sequence[Case], past: Sequence[PastArm], home: Path) -> Expected:
+def expected_trial(arm: Arm, cases: Iterable[Case], past: Sequence[PastArm], home: Path) -> Expected:
     if not arm.base_url:
         return Expected(0, 0, "history")
-    agent, cases = arm.agent if isinstance(arm, AgentArm) else None, cases[:SAMPLE]
+    agent, sample = arm.agent if isinstance(arm, AgentArm) else None, islice(cases, SAMPLE)
 
     def likeness(other: PastArm) -> tuple[object, ...]:
         same = other.model == arm.model
         return same, same and other.settings_hash == arm.settings_hash, other.replies >= ENOUGH_REPLIES, other.run_id
 
     if alike := [other for other in past if other.agent == agent and other.input_tokens]:
-        return _from_history(arm, cases, max(alike, key=likeness), home)
+        return _from_history(arm, sample, max(alike, key=likeness), home)
     if isinstance(arm, AgentArm):
         usd, tokens = arm.trial_budget_usd * arm.priced, arm.trial_tokens
         return Expected(SHARE_OF_AN_AGENTS_LIMIT * usd, SHARE_OF_AN_AGENTS_LIMIT * tokens, "prompts")
-    guesses = [guess_usage(arm, case) for case in cases]
+    guesses = [guess_usage(arm, case) for case in sample]
     return Expected(fmean(cost_of(g, arm.price) or 0 for g in guesses), fmean(g.total for g in guesses), "prompts")
 
 
-def _from_history(arm: Arm, cases: Sequence[Case], past: PastArm, home: Path) -> Expected:
+def _from_history(arm: Arm, cases: Iterable[Case], past: PastArm, home: Path) -> Expected:
     """Take that arm's tokens to today's prompts and prices. What caching saved it then is taken to hold now."""
     then = past.input_tokens or 0, past.output_tokens or 0
     growth = (

@@ -1,19 +1,21 @@
 """A run's folder: its plan, its cases, its journal and, once it is finished, its tables."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
+from pitbird.tasks_lib.cases.store import CaseStore
 from pitbird.tasks_lib.config.project import make_home
 from pitbird.tasks_lib.model import FORMAT, Case, FailedExpectationsError, PitbirdError, Plan, Record
 from pitbird.tasks_lib.runs.budget import Spending
-from pitbird.tasks_lib.runs.damage import RESULT, damage_to_tables, lacks_its_result
-from pitbird.tasks_lib.runs.formats import decode_cases, decode_plan
+from pitbird.tasks_lib.runs.damage import PACK, RESULT, damage_to_tables, lacks_its_result
+from pitbird.tasks_lib.runs.formats import decode_case, decode_plan
 from pitbird.tasks_lib.runs.journal import Journal
 from pitbird.tasks_lib.runs.ledger import Offered
 from pitbird.tasks_lib.system.files import exclusive, write_atomically
@@ -34,9 +36,10 @@ class Run:
         self.home, self.id, self.folder = home, run_id, home / "runs" / run_id
 
     @classmethod
-    def create(cls, home: Path, plan: Plan, cases: Iterable[Case] = (), offers: Sequence[Offered] = ()) -> "Run":
+    def create(cls, home: Path, plan: Plan, cases: Collection[Case] = (), offers: Sequence[Offered] = ()) -> "Run":
         run = cls(make_home(home.parent), plan.run_id)
-        run.save_cases(cases)
+        if cases:
+            run.save_cases(cases)
         if offers:
             write_atomically(run.folder / "journal.jsonl", msgspec.json.Encoder().encode_lines(offers))
         run.save_plan(plan)
@@ -44,8 +47,7 @@ class Run:
 
     def save_cases(self, cases: Iterable[Case]) -> None:
         vars(self).pop("cases", None)  # to be read again
-        if lines := msgspec.json.Encoder().encode_lines(cases):
-            write_atomically(self.folder / "cases.jsonl", lines)
+        write_atomically(self.folder / "cases.jsonl", (msgspec.json.encode(case) + b"\n" for case in cases))
 
     def save_plan(self, plan: Plan) -> None:
         write_atomically(self.folder / "plan.json", msgspec.json.encode(replace(plan, format=FORMAT)))
@@ -62,6 +64,9 @@ class Run:
     @property
     def retest(self) -> "Run":
         return Run(self.home, f"{self.id}-retest")
+
+    def may_be_in(self, folder: str) -> bool:
+        return folder == self.id or (folder.startswith(PACK) and self.plan.kind == "proxy")
 
     def spent_elsewhere(self) -> list[Spending]:
         """What the other of a night and its retest has spent, since the two have one cap."""
@@ -97,18 +102,18 @@ class Run:
             raise PitbirdError(path, f"the plan is damaged ({error})", "Restore it, or start a new run.") from None
 
     @cached_property
-    def cases(self) -> dict[str, Case]:
+    def cases(self) -> CaseStore:
         if self.plan.kind in ("import", "proxy"):
             fix = "Name a run that pitbird made."
             raise PitbirdError(self.id, f"this is a record made by `pitbird {self.plan.kind}`", fix)
         path = self.folder / "cases.jsonl"
         try:
-            cases = decode_cases(path.read_bytes())
+            cases = CaseStore.read(path, decode_case)
             if len(cases) < self.plan.case_count:
                 raise ValueError("it is cut short")
         except (OSError, ValueError) as error:
             raise PitbirdError(path, f"the cases are damaged ({error})", "Restore it, or start a new run.") from None
-        return {case.id: case for case in cases[: self.plan.case_count]}  # an extension that broke off may leave more
+        return cases.only(islice(cases, self.plan.case_count))  # an extension that broke off may leave more
 
     @property
     def reviews(self) -> list[Review]:

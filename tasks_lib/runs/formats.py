@@ -6,14 +6,14 @@ records in `parent`, and an imported trial's number in `detail` alone.
 Formats 1 to 3 hold the defaults of an earlier compare rule as if they had been chosen.
 """
 
-from contextlib import suppress
+from collections.abc import Callable
 from datetime import date
 
 import msgspec
 from msgspec.structs import replace
 
 from pitbird.tasks_lib.config.schema import ArmSettings
-from pitbird.tasks_lib.model import MAX_TRIAL_TOKENS, Arm, Json, Plan, Trial, Usage, credible
+from pitbird.tasks_lib.model import MAX_TRIAL_TOKENS, Arm, Case, Json, Plan, Trial, Usage, credible
 from pitbird.tasks_lib.model.case import AnyCase
 from pitbird.tasks_lib.model.history import ImportedLine
 from pitbird.tasks_lib.runs.ledger import Event, Got
@@ -21,6 +21,8 @@ from pitbird.tasks_lib.runs.ledger import Event, Got
 UPGRADE_TABLES = "UPDATE runs SET stage_id = parent WHERE kind = 'proxy' AND stage_id IS NULL"
 SETTLED = ("list_priced", "overridden", "second_opinion", "config_tree", "config_objects", "config_bytes")
 EARLIER_DEFAULTS = {"worst_case_points": 15, "min_cases": 20, "smoke_losses": 2}
+
+_decode_tagged: Callable[[bytes], Case] = msgspec.json.Decoder(AnyCase).decode
 
 
 def decode_plan(stored: Json) -> Plan:
@@ -48,12 +50,12 @@ def _untagged_arm(stored: Json) -> Arm:
     return arm_from(stored["name"], settings, stored["cli_version"], **settled)
 
 
-def decode_cases(lines: bytes) -> list[AnyCase]:
-    """Decode cases by their own shape, since a resume writes a run's plan again and not its cases."""
-    with suppress(msgspec.ValidationError):
-        return msgspec.json.Decoder(AnyCase).decode_lines(lines)
-    stored = msgspec.json.Decoder(Json).decode_lines(lines)
-    return msgspec.convert(list(map(_tagged_case, stored)), list[AnyCase])
+def decode_case(line: bytes) -> Case:
+    """Decode a case by its own shape, since a resume writes a run's plan again and not its cases."""
+    try:
+        return _decode_tagged(line)
+    except msgspec.ValidationError:
+        return _decode_tagged(msgspec.json.encode(_tagged_case(msgspec.json.decode(line, type=Json))))
 
 
 def _tagged_case(stored: Json) -> Json:

@@ -4,15 +4,17 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 from pathlib import Path
 
 from pitbird.tasks_lib.model import PitbirdError
-from pitbird.tasks_lib.runs.damage import warn_of_damage
+from pitbird.tasks_lib.runs.damage import PACK, warn_of_damage
 from pitbird.tasks_lib.runs.folder import STARTED_BY_A_USER, Run
+from pitbird.tasks_lib.runs.packs import packs_in, unpack
 
 
 def _ids(home: Path) -> list[str]:
-    return sorted(path.name for path in (home / "runs").iterdir() if path.is_dir()) if (home / "runs").is_dir() else []
+    return sorted(path.name for path in (home / "runs").glob("*/") if not path.name.startswith(PACK))
 
 
 def latest_run_id(home: Path) -> str:
@@ -55,9 +57,11 @@ def find_run(home: Path, name: str | None = None, fits: Callable[[Run], bool] = 
         raise PitbirdError(home.parent, "there is no run here yet", fix)
     if latest := next((run for run in _undamaged(home, ours) if run.plan.suite == name and fits(run)), None):
         return latest
-    found = [run_id for run_id in ours if name in run_id] or [run_id for run_id in ids if name in run_id]
+    found = [run_id for run_id in ours if name in run_id]
+    found = found or sorted({run_id for run_id in chain(ids, *packs_in(home).values()) if name in run_id})
     if not found:
         raise PitbirdError(name, "there is no such run", '`pitbird sql "FROM runs"` lists them.')
     if found[1:]:
         raise PitbirdError(name, "more than one run matches", f"Give a whole id, such as {found[-1]} or {found[-2]}.")
+    unpack(home, found[0])
     return Run(home, found[0])

@@ -15,3 +15,7 @@ def literal(value: object) -> str:
 def sql_paths(paths: Sequence[Path]) -> str:
     """Quote file names, each of which DuckDB would read as a glob."""
     return literal([re.sub(r"([*?\[])", r"[\1]", str(path)) for path in paths])
+
+
+def parquet(paths: Sequence[Path]) -> str:
+    return f"FROM read_parquet({sql_paths(paths)}, union_by_name = true, hive_partitioning = false)"

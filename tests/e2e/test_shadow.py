@@ -105,7 +105,7 @@ def test_each_format_gives_the_same_request_and_unusable_rows_are_explained(pitb
     write_cases([logged, *unusable], "log.jsonl")
     write({"log.jsonl": Path("log.jsonl").read_text() + '{"torn": '})
     read = [read_traffic(Path(name), ()) for name in ("batch", "tuning.jsonl", "log.jsonl")]
-    assert len({(t.cases[0].id, t.cases[0].recorded.tool_calls, len(t.cases)) for t in read}) == 1
+    assert len({tuple((case.id, case.recorded.tool_calls) for case in t.cases.values()) for t in read}) == 1
     server = endpoint(lambda _: completion(calls=[("refund", '{"order": 8}')]))
     out = pitbird("shadow", "log.jsonl", "--model", "new", "--base-url", server.url, status=3).out
     for words in (

@@ -108,7 +108,7 @@ def test_pytest_gives_the_same_findings_whether_it_is_forked_or_not(pitbird, mon
     command = " ".join([runner, *(f"-p no:{name}" for name in others)])
     found = pitbird("mine", "repo", "--out", "cases", "--test", command, "--stability-runs", 2, "--json").json
     assert all(words in reasons(found).get(commit, "kept") for words, commit in commits.items())
-    (case,) = read_suite(Path("cases"), Config(Path.cwd()))
+    (case,) = read_suite(Path("cases"), Config(Path.cwd())).values()
     assert case.expects.must_pass == ("tests/test_1.py::test",)
     assert grade_change(case, Reply(case.reference), SandboxSettings()).outcome == "pass"
 

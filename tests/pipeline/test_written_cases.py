@@ -31,7 +31,7 @@ def test_a_written_case_hides_its_check_and_refuses_a_secret(endpoint):
 
 
 def test_each_starter_case_fails_on_its_fixture_and_passes_on_its_solution():
-    cases = read_suite(ROOT / "pitbird/starter/canary", Config(Path.cwd()))
+    cases = read_suite(ROOT / "pitbird/starter/canary", Config(Path.cwd())).values()
     assert len(cases) == 20
     idle = "--- /dev/null\n+++ b/NOTES\n@@ -0,0 +1 @@\n+looked at it\n"
     for case in cases:

@@ -56,7 +56,7 @@ JSON_VALUES = st.recursive(
 
 def read(name, content):
     write({name: content})
-    return read_suite(Path(name), Config(Path.cwd()))
+    return list(read_suite(Path(name), Config(Path.cwd())).values())
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -150,7 +150,7 @@ def test_damaged_files_give_a_result_or_a_clear_error(data):
         "f.jsonl": (JSONL, lambda path: read_suite(path, Config(Path.cwd()))),
         "r.csv": (
             "2026-01-02,m,1.0,a,1,1,0.5\n2026-01-03,m,1.0,a,1,0,\n",
-            lambda path: read_results(path, read_sheet(path)),
+            lambda path: read_results(path, list(read_sheet(path))),
         ),
         "pitbird.toml": (
             '[arms.a]\nmodel = "m"\n[suites.s]\ncases = "x"\narms = ["a"]\n',

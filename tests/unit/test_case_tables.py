@@ -26,7 +26,7 @@ ROWS = [["Café {{ 7*7 }}", "", 4], ["a\nb", "!", 0.1], ["when", "", datetime.da
 
 
 def read(name, arms=None, **table):
-    cases = read_suite(Path(name), Config(Path.cwd()), CaseTables(table, arms or {}))
+    cases = read_suite(Path(name), Config(Path.cwd()), CaseTables(table, arms or {})).values()
     return sorted(cases, key=lambda case: case.prompt)
 
 

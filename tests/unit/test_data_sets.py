@@ -37,7 +37,7 @@ def reader(name, **table):
 
 
 def by_prompt(name, **table):
-    return {case.prompt: case for case in reader(name, **table).cases}
+    return {case.prompt: case for case in reader(name, **table).cases.values()}
 
 
 def passing(case, *replies):
@@ -50,17 +50,17 @@ def test_inspect_and_openai_evals(answer):
     write_cases(
         [{"id": 1, "input": CHAT, answer: ["4", "IV"], "metadata": {"a": 1}}, {"input": "Say [x]", answer: "[x]"}]
     )
-    chat, plain = sorted(reader("cases.jsonl").cases, key=lambda case: -len(case.messages))
+    chat, plain = sorted(reader("cases.jsonl").cases.values(), key=lambda case: -len(case.messages))
     assert (chat.id, list(chat.messages), passing(chat, "Four.", "iv", "5")) == ("1", CHAT, ["Four.", "iv"])
     assert (plain.prompt, passing(plain, "[x]", "y")) == ("Say [x]", ["[x]"])
-    assert {tuple(case.checks) for case in reader("cases.jsonl", required=f"{{{{ {answer} }}}}").cases} == {
+    assert {tuple(case.checks) for case in reader("cases.jsonl", required=f"{{{{ {answer} }}}}").cases.values()} == {
         ("required",)
     }
 
 
 def test_inspects_choices_are_shown_and_the_letter_is_graded():
     write({"a.csv": 'input,choices,target\nWhich flies?,"cat, bat",B\n'})
-    (case,) = reader("a.csv").cases
+    (case,) = reader("a.csv").cases.values()
     assert "A) cat\nB) bat" in case.prompt
     right = ["B", "B) bat", "A cat does not.\n**Answer:** B", "The answer is (B)."]
     assert passing(case, *right, "Answer: A", "B is wrong, so answer: A", "Bats") == right
@@ -102,7 +102,7 @@ def test_promptfoo_tests_with_no_prompts(top):
 def test_a_promptfoo_prompt_may_be_a_chat():
     chat = [{"role": "system", "content": "s"}, {"role": "user", "content": "{{ q }}"}]
     write({"c.yaml": "prompts: [chat.json]\ntests: [{vars: {q: 'a \"b\"'}}]", "chat.json": json.dumps(chat)})
-    assert reader("c.yaml").cases[0].messages[1]["content"] == 'a "b"'
+    assert reader("c.yaml").cases.popitem()[1].messages[1]["content"] == 'a "b"'
 
 
 @pytest.mark.parametrize(
@@ -151,7 +151,7 @@ def test_a_bfcl_category():
     )
     accepted = {"city": ["New York", "NYC"], "days": ["", 1.0], "span": ["", {"min": [1, 2]}]}
     write_cases([{"id": "simple_0", "ground_truth": [{"trip.plan": accepted}]}], "possible_answer/b.json")
-    cases = {case.id: case for case in reader("b.json").cases}
+    cases = {case.id: case for case in reader("b.json").cases.values()}
     right = [{"city": "new-york"}, {"city": "NYC", "days": 1, "span": {"min": 2}}, {"city": "NYC", "days": None}]
     wrong = [{"city": "LA"}, {"city": "NYC", "days": 2}, {"city": "NYC", "span": {}}, {"city": "NYC", "more": 1}]
     replies = [Reply(tool_calls=(ToolCall("trip_plan", json.dumps(arguments)),)) for arguments in right + wrong]
@@ -195,4 +195,6 @@ def test_any_row_is_a_case_that_can_be_graded_or_a_clear_error(data):
     write_cases([row | {data.draw(st.sampled_from(sorted(row))): data.draw(VALUES | st.lists(assertion, max_size=1))}])
     reply = Reply(json.dumps(data.draw(VALUES)))
     with suppress(PitbirdError):
-        assert all(grade(case, reply, SandboxSettings()).outcome != "error" for case in reader("cases.jsonl").cases)
+        assert all(
+            grade(case, reply, SandboxSettings()).outcome != "error" for case in reader("cases.jsonl").cases.values()
+        )

@@ -29,7 +29,7 @@ def test_every_example_of_config_and_cases_loads():
             assert load_config(Path.cwd()).arms
         for block in blocks(page, "jsonl"):
             write({"a.jsonl": block})
-            assert all(case.checked for case in read_suite(Path("a.jsonl"), Config(Path.cwd())))
+            assert all(case.checked for case in read_suite(Path("a.jsonl"), Config(Path.cwd())).values())
 
 
 def test_the_references_name_every_key_field_and_column():

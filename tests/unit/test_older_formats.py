@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from pitbird.tasks_lib.model import AgentArm, ApiArm, CommitCase, FixtureCase, PromptCase, RecordedArm, RequestCase
-from pitbird.tasks_lib.runs.formats import decode_cases, decode_plan
+from pitbird.tasks_lib.runs.formats import decode_case, decode_plan
 from tests.helpers import ROOT
 
 OLD = json.loads((ROOT / "tests/fixtures/format-2-kinds.json").read_text())
@@ -14,11 +14,11 @@ PLAN = json.loads(next((ROOT / "tests/fixtures/format-1/runs").glob("2*/plan.jso
 
 
 def test_each_case_keeps_its_version_and_every_field():
-    cases = decode_cases(msgspec.json.Encoder().encode_lines(OLD["cases"]))
+    cases = [decode_case(msgspec.json.encode(case)) for case in OLD["cases"]]
     assert {type(case) for case in cases} == {CommitCase, FixtureCase, PromptCase, RequestCase}
     assert [case.version for case in cases] == OLD["versions"]
     stored = msgspec.json.Encoder().encode_lines(cases)
-    assert decode_cases(stored) == cases
+    assert list(map(decode_case, stored.splitlines())) == cases
     for old, line in zip(OLD["cases"], stored.splitlines(), strict=True):
         flat = {key: value for key, value in (old | old.get("code", {})).items() if key != "code"}
         assert flat.items() <= json.loads(line).items()

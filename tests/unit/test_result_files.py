@@ -14,7 +14,7 @@ CLEAN = "2026-01-13,m,1.2 (CLI),a,1,1,0.5\n2026-02-03,m,1.2 (CLI),a,2,0,\n"
 
 def lines(text):
     write({"r.csv": text})
-    return [line[1:] for line in read_results(Path("r.csv"), read_sheet(Path("r.csv")))]
+    return [line[1:] for line in read_results(Path("r.csv"), list(read_sheet(Path("r.csv"))))]
 
 
 @pytest.mark.parametrize(

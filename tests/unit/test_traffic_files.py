@@ -98,7 +98,7 @@ def traffic(*rows):
 
 
 def the_one(read):
-    (case,) = read.cases
+    (case,) = read.cases.values()
     assert not read.notes
     return list(case.messages), list(case.tools), case.options, json.loads(case.recorded.tool_calls[0].arguments)
 

@@ -74,5 +74,5 @@ def summarize(db: Connection, run: Run) -> Json:
 
 
 def stored_summary(run: Run) -> Json:
-    with open_history(run.home) as db:
+    with open_history(run.home, needed=run.may_be_in) as db:
         return summarize(db, run)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from pitbird.tasks_lib.cases.data_sets.data_set import Imported
-from pitbird.tasks_lib.cases.readers.rows import json_rows
+from pitbird.tasks_lib.cases.readers.json_files import json_rows
 from pitbird.tasks_lib.config.validate import convert
 from pitbird.tasks_lib.model import Json, PitbirdError
 

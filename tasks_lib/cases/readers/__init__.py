@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from pitbird.tasks_lib.cases.readers.rows import Row, json_rows, sheet_rows
+from pitbird.tasks_lib.cases.readers.json_files import json_rows
+from pitbird.tasks_lib.cases.readers.rows import Row, sheet_rows
 from pitbird.tasks_lib.cases.readers.sheets import read_sheet
 
 SHEETS, WORKBOOKS, YAML = (".csv", ".tsv"), (".xlsx", ".xlsm", ".xls", ".ods"), (".yaml", ".yml")

@@ -1,14 +1,12 @@
-"""Files of records (JSON Lines, a JSON array, or a sheet) as rows that know their place."""
+"""Rows that know their place, and those under the header of a sheet."""
 
-import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
-from pitbird.tasks_lib.config.user_files import read_text
-from pitbird.tasks_lib.config.validate import MAX_DEPTH, too_deep
 from pitbird.tasks_lib.model import Json, PitbirdError
 
 MAX_ROWS = 1_000_000
@@ -16,12 +14,11 @@ MAX_ROW_BYTES = 16 << 20
 WHOLE_ROW = "row"  # its name in a template
 HEADER_WITHIN = 100  # rows
 
-Cells = list[tuple[int, list[str]]]
+Line = tuple[int, list[str]]  # of a sheet, with its number
+Cells = list[Line]
 Row = tuple[str, Json | PitbirdError]
 
-BETWEEN = re.compile(r"(?:[\s,\ufeff\x1a]+|(?:#|//)[^\n]*)*")
 TOTAL = re.compile(r"(grand )?totals?:?", re.I)
-HALF_PAIR = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 @lru_cache(maxsize=4096)
@@ -38,74 +35,6 @@ def check_count(path: Path, rows: int) -> None:
         raise PitbirdError(path, f"there are more than {MAX_ROWS:,} rows", "Split the file.")
 
 
-def _no_repeats(pairs: list[tuple[str, object]]) -> Json:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        names = [name for name, _ in pairs]
-        raise ValueError(f"the key {next(name for name in found if names.count(name) > 1)!r} appears twice")
-    return found
-
-
-def json_rows(path: Path) -> Iterator[Row]:
-    """Read objects, one after another or in an array. One that cannot be read comes as its error."""
-    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
-    decoder = json.JSONDecoder(object_pairs_hook=_no_repeats)
-
-    def skip(position: int) -> int:
-        return match.end() if (match := BETWEEN.match(text, position)) else position
-
-    at, line, counted, rows = skip(0), 1, 0, 0
-    array = text.startswith("[", at)
-    at = skip(at + array)
-    while at < len(text) and not (array and text[at] == "]" and skip(at + 1) == len(text)):
-        line, counted, rows = line + text.count("\n", counted, at), at, rows + 1
-        place = f"{path}, line {line}"
-        check_count(path, rows)
-        try:
-            value, end = _decode(decoder, text, at)
-            yield place, _checked(value, text[at:end], place)
-        except (ValueError, RecursionError) as error:
-            too_nested = isinstance(error, RecursionError)
-            problem = f"nested more than {MAX_DEPTH} deep" if too_nested else getattr(error, "msg", error)
-            if (further := getattr(error, "lineno", 1) - 1) > 0:
-                problem = f"{problem}, seen at line {line + further}"
-            fix = "Write each row as one JSON object, with plain double quotes."
-            yield place, PitbirdError(place, f"not valid JSON ({problem})", fix)
-            end = text.find("\n", at) + 1 or len(text)
-        at = skip(end)
-    if array and at >= len(text):
-        fix = "End it with ]."
-        raise PitbirdError(f"{path}, line {line}", "the array is never closed, so the file may be cut off", fix)
-
-
-def _decode(decoder: json.JSONDecoder, text: str, at: int) -> tuple[object, int]:
-    """Decode one value from a slice, since an error costs time in proportion to the text before it."""
-    end = text.find("\n", at) + 1 or len(text)
-    size = min(end - at, 4096) if end - at > MAX_ROW_BYTES >> 8 else end - at
-    while True:
-        piece = text[at : at + size]
-        try:
-            value, length = decoder.raw_decode(piece)
-            return value, at + length
-        except json.JSONDecodeError as error:
-            cut_short = error.pos >= len(piece.rstrip()) - 6 or error.msg.startswith("Unterminated")
-            if not cut_short or at + size >= len(text):
-                raise
-            if size > MAX_ROW_BYTES:
-                raise ValueError(f"the row is over {MAX_ROW_BYTES >> 20} MB") from None
-            size = min(size * 4, MAX_ROW_BYTES + 1)
-
-
-def _checked(value: object, source: str, place: str) -> Json | PitbirdError:
-    if not isinstance(value, dict):
-        return PitbirdError(place, "the row is not a JSON object", 'Write it as {"field": ...}.')
-    if source.count("{") + source.count("[") > MAX_DEPTH and too_deep(value):
-        return PitbirdError(place, f"nested more than {MAX_DEPTH} deep", "Flatten it.")
-    if HALF_PAIR.search(source) and re.search("[\ud800-\udfff]", json.dumps(value, ensure_ascii=False)):
-        return PitbirdError(place, "a \\u escape is half of a surrogate pair", "Remove it.")
-    return value
-
-
 def header_at(cells: Cells, anchors: Collection[str]) -> int | None:
     """The first of the top rows that has the most of these columns. Rows above it are a title."""
     top = [row for _, row in cells[:HEADER_WITHIN]]
@@ -113,25 +42,25 @@ def header_at(cells: Cells, anchors: Collection[str]) -> int | None:
     return scores.index(best) if scores and (best := max(scores))[0] else None
 
 
-def sheet_rows(unit: str, cells: Cells, anchors: Collection[str]) -> Iterator[Row]:
+def sheet_rows(unit: str, lines: Iterable[Line], anchors: Collection[str]) -> Iterator[Row]:
     """The rows under the header. `unit` is their place, less its number."""
-    if not cells:
+    if not (cells := list(islice(rest := iter(lines), HEADER_WITHIN))):
         return
     if (top := header_at(cells, anchors)) is None:
-        widths = [sum(map(bool, row)) for _, row in cells[:HEADER_WITHIN]]
+        widths = [sum(map(bool, row)) for _, row in cells]
         top = next(at for at, width in enumerate(widths) if 2 * width > max(widths))
     header = cells[top][1]
     names = [field_name(cell) for cell in header]
     if twice := next((name for name, count in Counter(names).items() if name and count > 1), None):
         raise PitbirdError(f"{unit} {cells[top][0]}", f"the column {twice!r} appears twice", "Merge the two.")
     nameless = [at for at, name in enumerate(header) if at and not name]  # the first may be pandas' or R's index
-    for line, row in cells[top + 1 :]:
+    for (line, row), (next_line, _) in pairwise(chain(cells[top + 1 :], rest, [(0, [])])):
         place = f"{unit} {line}"
         if row[0].lower() == header[0].lower() and [field_name(cell) for cell in row] == names:
             continue
         if row[0] == "```" and not any(row[1:]):  # it was pasted from a chat
             continue
-        if line == cells[-1][0] and TOTAL.fullmatch(next(filter(None, row))):
+        if not next_line and TOTAL.fullmatch(next(filter(None, row))):
             yield (
                 place,
                 PitbirdError(place, "the last row looks like a total", "Delete it or, if it is data, move it up."),
