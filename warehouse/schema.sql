@@ -24,7 +24,7 @@ CREATE OR REPLACE TABLE trials (
     total_seconds DOUBLE, started_at TIMESTAMP, checked BOOLEAN, reasoning VARCHAR,
     tool_calls STRUCT(name VARCHAR, arguments VARCHAR)[], diff VARCHAR, patch VARCHAR, turns INTEGER, fault VARCHAR,
     provider VARCHAR, fingerprint VARCHAR, reused_from VARCHAR, reused_cost_usd DOUBLE, strayed VARCHAR[],
-    fields MAP(VARCHAR, BOOLEAN), first_token_seconds DOUBLE
+    fields MAP(VARCHAR, BOOLEAN), first_token_seconds DOUBLE, sampled BOOLEAN
 );
 
 CREATE OR REPLACE TABLE verdicts (

@@ -3,7 +3,6 @@
 import json
 import re
 import time
-from contextlib import suppress
 
 from aiohttp import web
 from msgspec.structs import replace
@@ -21,6 +20,7 @@ from pitbird.tasks_lib.arms.responses import SentRequest, read_response
 from pitbird.tasks_lib.arms.wire.apis import APIS, Api, merged
 from pitbird.tasks_lib.arms.wire.chat import request_case
 from pitbird.tasks_lib.arms.wire.parts import text_in
+from pitbird.tasks_lib.arms.wire.responses import without_state
 from pitbird.tasks_lib.arms.wire.stream import Incoming
 from pitbird.tasks_lib.cases.traffic.format import UnusableError
 from pitbird.tasks_lib.model import Attempt, Json, Reason, digest
@@ -31,6 +31,7 @@ BY_PATH = {api.PATH: api for api in APIS.values()}
 UNKNOWN_STATE = re.compile(
     rf"previous_response_not_found|(response|item) with id.*not found|{FOREIGN_THINKING.pattern}", re.I
 )
+NOT_FOUND = (400, 404)
 NO_LIMIT = {"max_tokens": None}
 CALLERS_FAULT = (Reason.BAD_REQUEST, Reason.TOO_LARGE)
 
@@ -73,30 +74,42 @@ class Routing:
         self.mirror: Mirror = state.mirror
         self.rollout = self.mirror.rollout
         self.api = BY_PATH.get(path) if body and request.method == "POST" else None
+        self.left_out = ""  # why it is outside the rollout
 
     async def answer(self) -> web.StreamResponse:
+        try:
+            return await self._route()
+        finally:
+            if self.left_out:
+                self.mirror.leave_out(self.stage, self.left_out)
+
+    async def _route(self) -> web.StreamResponse:
+        if self.api and not self.state.is_current:
+            self.mirror.miss_for_want_of_a_key(self.state.configured_stage, self.at)
         if self.stage.stage == "finished":
             return await self._forward(self.mirror.candidate)
-        if not (self.api and self.state.is_current and (exchange := self._exchange(self.api))):
+        if not (self.api and self.state.is_current):
+            return await self._from_primary()
+        self.mirror.volumes[self.stage.id].count(self.at)
+        if not (exchange := self._exchange(self.api, self.body)):
             return await self._from_primary()
         if self.stage.stage == "shadowing":
             return await self._from_primary(exchange if self.mirror.is_due(exchange) else None)
         if self.stage.stage == "canary" and not self._in_canary(exchange):
             return await self._from_primary()
         if self._holds_a_secret():
-            self.mirror.leave_out(self.stage, SECRET)
+            self.left_out = SECRET
             return await self._from_primary()
         return await self._from_candidate(exchange)
 
-    def _exchange(self, api: Api) -> Exchange | None:
-        """None if the request cannot take part, which is counted with its reason."""
-        self.mirror.volumes[self.stage.id].count(self.at)
+    def _exchange(self, api: Api, body: Json) -> Exchange | None:
+        """None if the request cannot take part, which is noted with its reason."""
         try:
             if api.NAME not in self.rollout.apis:
                 raise UnusableError(f"it is for {api.PATH}, which is not among the rollout's `apis`")
-            case = request_case(api.to_chat(self.body))
+            case = request_case(api.to_chat(body))
         except (UnusableError, RecursionError) as error:
-            self.mirror.leave_out(self.stage, str(error))
+            self.left_out = self.left_out or str(error)
             return None
         return Exchange(self.stage, self.at, api, self.body, for_either_arm(self.request), case, len(self.raw))
 
@@ -113,29 +126,46 @@ class Routing:
         return int(digest(self.rollout.pair, ascii(conversation)), 16) / 16**16 < self.rollout.settings.canary_share
 
     async def _from_candidate(self, exchange: Exchange) -> web.StreamResponse:
-        reply = CandidateReply(self.request, exchange, self.mirror.candidate, self.rollout.settings.candidate_timeout)
-        response = None
+        reply, response = self._candidates_reply(exchange), None
         try:
-            # No fault of the proxy's own may reach the caller either, while the primary can still answer.
-            with suppress(ValueError, RecursionError, TypeError, KeyError, AttributeError):
-                response = await reply.serve()
-            if response is not None:
+            if (response := await reply.serve()) is not None:
                 return response
-            if reply.started is not None:
-                return await reply.break_off("a fault in the proxy")
             response = await self._ask_primary(exchange)
             return reply.cut_as_asked(otherwise=response) if response.status != 200 else response
         finally:
             self._report(exchange, was_answered=response is not None)
 
+    def _candidates_reply(self, exchange: Exchange) -> CandidateReply:
+        return CandidateReply(self.request, exchange, self.mirror.candidate, self.rollout.settings.candidate_timeout)
+
     def _report(self, exchange: Exchange, was_answered: bool) -> None:
-        """A request that the primary rejects too says nothing of the candidate. A fallback is compared for free."""
+        """A request that the primary rejects too says nothing of the candidate.
+
+        A failure is drawn for the sample like any other request, or failures would make up most of it.
+        """
         if not exchange.candidate or (exchange.primary and _is_callers_fault(exchange.primary[-1])):
             return
-        if exchange.primary or (was_answered and self.mirror.is_due(exchange)):
+        exchange.sampled = self.mirror.is_due(exchange)
+        if exchange.sampled and (exchange.primary or was_answered):
             self.mirror.offer(exchange)
         else:
             self.mirror.record(exchange)
+
+    async def _continue_on_candidate(self, api: Api, not_found: web.Response) -> web.StreamResponse:
+        """Only the candidate may have this conversation's state, so a damaged reply is an error, and no fallback."""
+        if not (exchange := self._exchange(api, without_state(self.body))):
+            return not_found
+        reply, exchange.sampled = self._candidates_reply(exchange), False
+        try:
+            if (response := await reply.serve()) is not None:
+                return response
+            problem = f"The candidate, which began this conversation, gave no usable reply ({reply.problem})."
+            return not_found if reply.status in NOT_FOUND else reply.cut_as_asked(otherwise=refusal(502, problem))
+        finally:
+            if reply.status not in NOT_FOUND:
+                self.left_out = ""
+                self.mirror.volumes[self.stage.id].continued += 1
+                self.mirror.record(exchange)
 
     async def _from_primary(self, exchange: Exchange | None = None) -> web.StreamResponse:
         """A conversation that the candidate began, and whose state it alone has, is finished there."""
@@ -146,9 +176,11 @@ class Routing:
                 self.mirror.offer(exchange)
             elif exchange and exchange.primary and not _is_callers_fault(exchange.primary[-1]):
                 self.mirror.miss(exchange, "primary")
-        if isinstance(response, web.Response) and response.status in (400, 404) and self.state.has_served:
+        if isinstance(response, web.Response) and response.status in NOT_FOUND and self.state.has_served:
             is_unknown = UNKNOWN_STATE.search(bytes(response.body or b"").decode(errors="replace"))  # type: ignore[arg-type]
             if is_unknown and self.state.is_current and not self._holds_a_secret():
+                if self.api:
+                    return await self._continue_on_candidate(self.api, response)
                 theirs = await self._forward(self.mirror.candidate)
                 return theirs if theirs.status == 200 else response
         return response

@@ -2,7 +2,6 @@
 
 import time
 from collections import deque
-from math import inf
 
 FAILURES = 3
 REST_SECONDS = 5.0
@@ -28,9 +27,9 @@ class Breaker:
     def _overdue(self) -> float:
         return time.monotonic() - max(SILENT_SECONDS, 3 * max(self._latencies, default=SILENT_SECONDS))
 
-    def withdraw(self, ticket: object) -> bool:
-        """A caller has hung up. That is a failure, and True, only if it had waited far longer than any reply took."""
-        if hung := self._waiting.get(ticket, inf) < self._overdue():
+    def withdraw(self, ticket: object, last_token_at: float) -> bool:
+        """A caller has hung up. That is a failure, and True, only after a silence far longer than any before."""
+        if hung := self._waiting.get(ticket, last_token_at) < self._overdue():
             self.report(ticket, answered=False)
         self._waiting.pop(ticket, None)
         return hung
@@ -44,16 +43,18 @@ class Breaker:
         self._waiting[ticket := object()] = now
         return ticket
 
+    def hear(self, ticket: object) -> None:
+        """A reply has begun. It may yet break off."""
+        if ticket in self._waiting:
+            self._answered = time.monotonic()
+            self._latencies.append(self._answered - self._waiting.pop(ticket))
+
     def report(self, ticket: object, answered: bool) -> None:
-        """A stream is reported at its first token, and again at its end."""
-        now = time.monotonic()
-        if answered and ticket not in self._waiting:
-            return
-        sent = self._waiting.pop(ticket, now)
-        hung = self._answered < sent < now - SILENT_SECONDS  # callers should not sit through three such waits
-        self._failures = 0 if answered else self._failures + (FAILURES if hung else 1)
         if answered:
-            self._answered = now
-            self._latencies.append(now - sent)
-        else:
-            self._next_probe = now + REST_SECONDS
+            self.hear(ticket)
+            self._failures = 0
+            return
+        now = time.monotonic()
+        hung = self._answered < self._waiting.pop(ticket, now) < now - SILENT_SECONDS
+        self._failures += FAILURES if hung else 1  # callers should not sit through three such waits
+        self._next_probe = now + REST_SECONDS

@@ -19,6 +19,7 @@ class Exchange:
     headers: dict[str, str]  # those of the caller's that may go to either arm
     case: RequestCase
     size: int
+    sampled: bool = True  # drawn to be compared, whatever became of it
     candidate: list[Attempt] = field(default_factory=list)
     primary: list[Attempt] = field(default_factory=list)
     second_opinion: list[Attempt] = field(default_factory=list)

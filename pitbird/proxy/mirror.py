@@ -10,6 +10,7 @@ from datetime import datetime
 from functools import partial
 
 import aiohttp
+from msgspec.structs import replace
 
 from pitbird.proxy.breaker import Breaker
 from pitbird.proxy.daily_budget import DailyBudget
@@ -80,6 +81,10 @@ class Mirror:
         self.counts[DROPPED[why]] += 1
         self.volumes[exchange.stage.id].count_missed(exchange.at, why)
 
+    def miss_for_want_of_a_key(self, stage: Stage, at: datetime) -> None:
+        self.volumes[stage.id].count(at)
+        self.volumes[stage.id].count_missed(at, "key")
+
     def is_due(self, exchange: Exchange) -> bool:
         """Whether to compare this request: by the stage's sample, and the pace of the budget."""
         if exchange.stage.stage == "promoted" and random.random() >= self.rollout.settings.promoted_sample:
@@ -93,6 +98,7 @@ class Mirror:
     def offer(self, exchange: Exchange) -> None:
         if self.queue.full() or self._queued_bytes + exchange.size > QUEUE_BYTES:
             self.miss(exchange, "queue")
+            exchange.sampled = False
             self.record(exchange)
         else:
             self._queued_bytes += exchange.size
@@ -184,8 +190,9 @@ class Mirror:
         trials = [row(rollout.candidate, exchange.candidate, compared)]
         trials += [row(rollout.primary, exchange.primary, own)] if exchange.primary else []
         trials += [row(rollout.second_opinion, exchange.second_opinion, compared)] if exchange.second_opinion else []
+        trials[0] = replace(trials[0], sampled=exchange.sampled and trials[0].reason != Reason.NOT_COMPARED)
         self.counts[trials[0].outcome] += 1
-        if reference:
+        if reference and exchange.sampled:
             self._judged[trials[1].reason == Reason.PROSE, trials[0].outcome == "soft_fail"] += 1
         try:
             self.recorder.write(exchange.stage, trials, exchange.at)

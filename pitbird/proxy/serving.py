@@ -15,7 +15,7 @@ from pitbird.tasks_lib.arms.endpoint import Response, before_stop
 from pitbird.tasks_lib.arms.responses import SentRequest
 from pitbird.tasks_lib.arms.wire.stream import MAX_RESPONSE_BYTES, Incoming, TooLargeError, as_stream
 from pitbird.tasks_lib.arms.wire.thinking import asks_for_thinking, may_open_thinking
-from pitbird.tasks_lib.grading.contract import needs_a_call, wanted_schema
+from pitbird.tasks_lib.grading.contract import may_open_a_call, needs_a_call, wanted_schema
 from pitbird.tasks_lib.model import Attempt, Failure, Reason
 from pitbird.tasks_lib.system.lenient_json import as_object
 from pitbird.tasks_lib.system.secrets import redact
@@ -30,10 +30,20 @@ class CandidateReply(Patient):
         self.request, self.exchange, self.candidate = request, exchange, candidate
         self.held = bytearray()
         self.started: web.StreamResponse | None = None  # once the caller has bytes, there is no falling back
-        self.attempt, self.text_flows = Attempt(), False
+        self.attempt, self.text_flows, self.status = Attempt(), False, 0
 
     async def serve(self) -> web.StreamResponse | None:
-        """None if the primary is to answer."""
+        """None if the primary is to answer. While it can, no fault of the proxy's own reaches the caller either."""
+        with suppress(ValueError, RecursionError, TypeError, KeyError, AttributeError):
+            return await self._serve()
+        return None if self.started is None else await self._break_off("a fault in the proxy")
+
+    @property
+    def problem(self) -> str:
+        failure = self.exchange.candidate[-1].failure if self.exchange.candidate else None
+        return failure.reason if failure else Reason.MALFORMED
+
+    async def _serve(self) -> web.StreamResponse | None:
         exchange, case = self.exchange, self.exchange.case
         self.attempt = await self.candidate.ask(exchange, {}, case.max_tokens, False, self)
         attempt = apply_client(guarded, self.attempt, case)
@@ -50,12 +60,12 @@ class CandidateReply(Patient):
         reply = self.attempt.reply
         says_why = reply and reply.finish in ("length", "refused") and not self.incoming.joiner.calls_a_tool
         if not (is_sound or (says_why and not self.incoming.joiner.error)):
-            return await self.break_off(attempt.failure.reason if attempt.failure else Reason.MALFORMED)
+            return await self._break_off(self.problem)
         with suppress(ConnectionError):
             await self.started.write(self._held())
         return self.started
 
-    async def break_off(self, why: str) -> web.StreamResponse:
+    async def _break_off(self, why: str) -> web.StreamResponse:
         """End a stream that has begun, with an error that every SDK raises."""
         assert self.started is not None
         with suppress(ConnectionError):
@@ -67,10 +77,10 @@ class CandidateReply(Patient):
         """A call or JSON that says that the caller's limit cut it, which is better than a failing primary's error."""
         reply = self.attempt.reply
         is_cut = reply and reply.finish == "length" and not (reply.cut_early or reply.leaks_thinking)
-        return self._whole() if is_cut and self.exchange.case.max_tokens and self.response.status == 200 else otherwise
+        return self._whole() if is_cut and self.exchange.case.max_tokens and self.status == 200 else otherwise
 
     async def read(self, sent: SentRequest, response: Response, incoming: Incoming, deadline: asyncio.Timeout) -> None:
-        self.sent, self.response, self.incoming = sent, response, incoming
+        self.sent, self.response, self.incoming, self.status = sent, response, incoming, response.status
         self.held.clear()
         case = self.exchange.case
         is_checked_whole = needs_a_call(case) or wanted_schema(case) is not None or self._lacks_stop
@@ -81,7 +91,7 @@ class CandidateReply(Patient):
     def _lacks_stop(self) -> bool:
         return bool(self.exchange.request.get("stop")) and "stop" not in self.sent.body
 
-    async def take(self, events: bytes, deadline: asyncio.Timeout) -> None:
+    async def take(self, events: bytes) -> None:
         self.held += events
         if len(self.held) > 4 * MAX_RESPONSE_BYTES:
             raise TooLargeError
@@ -90,17 +100,14 @@ class CandidateReply(Patient):
             return
         if not self.text_flows:
             opening = joiner.text[:OPENING_BYTES].decode(errors="replace")
-            self.text_flows = bool(opening.strip()) and (
-                not may_open_thinking(opening) or asks_for_thinking(self.sent.encoded)
-            )
+            may_think = may_open_thinking(opening) and not asks_for_thinking(self.sent.encoded)
+            self.text_flows = bool(opening.strip()) and not (may_think or may_open_a_call(opening, self.exchange.case))
             is_reasoning = joiner.size > len(joiner.text) and not (opening.strip() or self.exchange.case.tools)
             if not (self.text_flows or is_reasoning):
                 return
         try:
             if self.started is None:
                 self.started = web.StreamResponse(headers=self._headers(EVENTS))
-                self.seconds = max(self.seconds, self.candidate.arm.timeout)
-                deadline.reschedule(asyncio.get_running_loop().time() + self.seconds)
                 await self.started.prepare(self.request)
             await self.started.write(redact(bytes(self.held), self.candidate.keys))
         except ConnectionError:

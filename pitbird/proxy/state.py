@@ -27,7 +27,7 @@ class RolloutState:
         self.session, self.clock = session, clock
         self.configured, self.mirror = rollout, Mirror(rollout, session, clock)
         self.stage, self.has_served = rollout.unmoved("Its stages cannot be read."), False
-        self._config = b""
+        self.configured_stage, self._config = self.stage, b""
         self._complain = lru_cache(maxsize=2)(logger.error)  # each problem once
         self._read_stage()
 
@@ -57,6 +57,7 @@ class RolloutState:
         except PitbirdError as error:
             self._complain("%s", str(error))
             stage = self.stage if self.stage.stage == "finished" else self.configured.unmoved(str(error))
+        self.configured_stage = stage
         self.stage = stage if self.is_current or stage.stage == "finished" else self.configured.unmoved(stage.why)
 
     async def _read_config(self) -> None:

@@ -1,9 +1,11 @@
 """The two endpoints, as the proxy calls them."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
+from math import inf
 
 import aiohttp
 
@@ -27,7 +29,7 @@ class Patient(Reader):
     """Waits for as long as the model goes on writing. Its limit is on silence, which pings do not break."""
 
     def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
+        self.seconds, self.last_token_at = seconds, inf
         self.on_first_token: Callable[[], object] = lambda: None
 
     async def read(self, sent: SentRequest, response: Response, incoming: Incoming, deadline: asyncio.Timeout) -> None:
@@ -39,11 +41,11 @@ class Patient(Reader):
                     self.on_first_token()
                 if now() > extended + self.seconds / 20:  # a timer for each token would cost more than reading it
                     deadline.reschedule((extended := now()) + 1.05 * self.seconds)
-                size = incoming.joiner.size
+                size, self.last_token_at = incoming.joiner.size, time.monotonic()
             if events:
-                await self.take(events, deadline)
+                await self.take(events)
 
-    async def take(self, events: bytes, deadline: asyncio.Timeout) -> None:
+    async def take(self, events: bytes) -> None:
         """Do something with whole events, as they come."""
 
 
@@ -71,11 +73,11 @@ class Upstream:
             return await send()
         if not (ticket := self.breaker.admit()):
             return unbilled(DOWN)
-        reader.on_first_token = partial(self.breaker.report, ticket, answered=True)
+        reader.on_first_token = partial(self.breaker.hear, ticket)
         try:
             attempt = await send()
         except BaseException:
-            if self.breaker.withdraw(ticket):
+            if self.breaker.withdraw(ticket, reader.last_token_at):
                 exchange.candidate.append(Attempt(failure=Failure(Reason.TIMEOUT, "its caller gave up waiting")))
             raise
         self.breaker.report(ticket, answered=not attempt.failure or attempt.failure.reason in OF_ONE_REQUEST)

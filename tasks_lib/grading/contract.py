@@ -1,10 +1,19 @@
 """Whether an application could act on a reply: it is usable, and does what its own request demands."""
 
+import re
+
 from pitbird.tasks_lib.grading.checks.json_schema import NOT_JSON, json_in
 from pitbird.tasks_lib.grading.patterns import violation
 from pitbird.tasks_lib.grading.usability import unusable
 from pitbird.tasks_lib.model import Case, Json, Reason, Reply
 from pitbird.tasks_lib.system.lenient_json import as_dict, as_list
+
+# How open models write a call, which their server should have taken out of the text.
+CALL_MARKERS = (
+    *("<tool_call>", "<|tool_call", "<|python_tag|>", "<function=", "<function_calls>", "[TOOL_CALLS]"),
+    "<\uff5ctool\u2581call",
+)
+CALL_IN_TEXT = re.compile(rf"(?<![`'\"])(?:{'|'.join(map(re.escape, CALL_MARKERS))})")
 
 
 def wanted_schema(case: Case) -> Json | None:
@@ -34,6 +43,9 @@ def damage(reply: Reply, case: Case) -> tuple[str, str] | None:
         return broken
     if reply.leaks_thinking:
         return Reason.LEAKED_THINKING, "its thinking is in its text; turn on the server's reasoning parser"
+    marker = CALL_IN_TEXT.search(reply.text) if case.tools and not reply.tool_calls else None
+    if marker and marker[0] not in case.prompt:
+        return Reason.UNPARSED_CALL, "a tool call is in its text; turn on the server's tool parser"
     if problem := _against_the_choice(reply, case):
         return Reason.IGNORED_TOOL_CHOICE, problem
     if (schema := wanted_schema(case)) is None or reply.tool_calls:
@@ -44,6 +56,12 @@ def damage(reply: Reply, case: Case) -> tuple[str, str] | None:
             "the reply is not the JSON that was asked for",
         )
     return (Reason.IGNORED_FORMAT, f"it breaks `response_format`: {how}") if (how := violation(schema, value)) else None
+
+
+def may_open_a_call(start: str, case: Case) -> bool:
+    """Whether a reply that starts so opens with a tool call in its text, or still could."""
+    text = start.lstrip()
+    return bool(case.tools) and any(marker.startswith(text) or text.startswith(marker) for marker in CALL_MARKERS)
 
 
 def _name_in(tool: object) -> object:

@@ -87,6 +87,7 @@ class Reason(StrEnum):
     SILENT_FALLBACK = auto()
     STRUCTURED = auto()
     TOOL_CALL = auto()
+    UNPARSED_CALL = auto()
     # A failure that another script recorded
     IMPORTED = auto()
 
@@ -95,5 +96,6 @@ class Reason(StrEnum):
 DAMAGED = (
     *(Reason.BAD_TOOL_CALL, Reason.CONTEXT_OVERFLOW, Reason.EMPTY, Reason.LOOPING, Reason.MALFORMED, Reason.REFUSED),
     *(Reason.TRUNCATED, Reason.IGNORED_FORMAT, Reason.IGNORED_TOOL_CHOICE, Reason.LEAKED_THINKING),
+    Reason.UNPARSED_CALL,
 )
 UNAFFORDABLE = (Reason.BUDGET, Reason.OVER_BUDGET)

@@ -164,3 +164,4 @@ class Trial(Record, frozen=True):
     strayed: tuple[str, ...] | None = None
     fields: dict[str, bool] | None = None
     first_token_seconds: float | None = None
+    sampled: bool | None = None  # in the proxy: whether the request was drawn to be compared

@@ -22,6 +22,7 @@ MISSED = {
     "budget": ("the daily budget", "Raise `daily_budget_usd` or `daily_budget_tokens`."),
     "queue": ("a full queue", "Raise the candidate's `concurrency`, or `queue`."),
     "primary": ("the primary's failures", "Fix the primary or, if it is retired, end the rollout with --finish."),
+    "key": ("a proxy that lacks an arm's key, and so does not call that arm", "Restart the proxy with the key."),
 }
 
 
@@ -121,6 +122,9 @@ def volume_notes(volume: Volume, saving: float | None) -> Iterator[str]:
     yield f"This stage has seen {counted(volume.requests, 'request')}, and compared {compared}."
     for why, times in sorted(volume.outside.items(), key=lambda item: -item[1]):
         yield f"Outside the rollout, and left to the primary: {times:,} ({percent(times / volume.requests)}), as {why}."
+    if times := volume.continued:
+        share = f"{times:,} ({percent(times / volume.requests)})"
+        yield f"Later turns that only the candidate could serve, checked but not compared: {share}."
     for cause, times in volume.missed.items():
         yield f"Not compared because of {MISSED[cause][0]}: {times:,} ({percent(times / volume.requests)})."
     if saving is not None:

@@ -20,6 +20,7 @@ class Volume(msgspec.Struct, omit_defaults=True):
     last: datetime | None = None
     requests: int = 0
     outside: dict[str, int] = {}  # those that cannot take part, by the reason
+    continued: int = 0  # by the candidate alone, as it holds their conversation's state
     compared: int = 0
     missed: dict[str, int] = {}
     spell: int = 0
@@ -43,7 +44,7 @@ class Volume(msgspec.Struct, omit_defaults=True):
 
     def add(self, later: "Volume") -> None:
         self.first, self.last = self.first or later.first, later.last or self.last
-        self.requests += later.requests
+        self.requests, self.continued = self.requests + later.requests, self.continued + later.continued
         self.outside = dict(Counter(self.outside) + Counter(later.outside))
         self.missed = dict(Counter(self.missed) + Counter(later.missed))
         if later.compared:

@@ -52,6 +52,7 @@ class RequestResult(NamedTuple):
     kind: Kind
     primary_repeats: bool | None = None  # whether a second call of the primary did the same as the first
     primary_prose: bool | None = False  # None if the primary gave no usable reply
+    sampled: bool = True  # the proxy records every failure, and compares only a sample
 
 
 Requests = Mapping[RequestResult, int]
@@ -63,6 +64,11 @@ def kind_of(outcome: str, reason: str | None) -> Kind:
 
 def count(seen: Requests, *kinds: str) -> int:
     return sum(times for request, times in seen.items() if request.kind in kinds)
+
+
+def sample_of(seen: Requests) -> Requests:
+    """Those that were drawn to be compared. The others show only how many requests got a usable reply."""
+    return {request: times for request, times in seen.items() if request.sampled and request.kind != "served"}
 
 
 def _mix(terms: Iterable[tuple[float, float]]) -> float:
@@ -121,7 +127,7 @@ def _disagreement(name: str, seen: Requests, limit: float) -> Criterion:
         return plain
     share, own = 1 - limit, lapses / plain.total
     for_passing, for_failing = Counter[float](), Counter[float]()
-    for (kind, repeats, _), times in seen.items():
+    for (kind, repeats, *_), times in seen.items():
         gap = (kind == "agree" or kind in SOUND_PROSE) - share * (repeats is not False)
         for_passing[gap] += times
         for_failing[gap] += times * (kind not in UNKNOWN)
@@ -142,7 +148,7 @@ class Criteria(NamedTuple):
 
 def criteria(seen: Requests, settings: GateSettings) -> Criteria:
     """Prose has a criterion of its own, so that a lot of it hides no wrong action. A little counts only when bad."""
-    compared = {request: times for request, times in seen.items() if request.kind not in ("served", "both_fail")}
+    compared = {request: times for request, times in sample_of(seen).items() if request.kind != "both_fail"}
     prose = {request: times for request, times in compared.items() if request.primary_prose}
     if sum(prose.values()) <= settings.max_unjudged * sum(compared.values()):
         parts = {"disagreement": {r: n for r, n in compared.items() if r.kind not in SOUND_PROSE}}

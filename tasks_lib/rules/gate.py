@@ -10,7 +10,7 @@ from pitbird.tasks_lib.model import Plan, Reason, Result, Verdict
 from pitbird.tasks_lib.model.evidence import CriterionResult, GateEvidence, ReviewEvidence
 from pitbird.tasks_lib.model.reasons import DAMAGED
 from pitbird.tasks_lib.model.settings import GateSettings
-from pitbird.tasks_lib.rules.criteria import FAIL_AT, Criterion, Requests, count, criteria
+from pitbird.tasks_lib.rules.criteria import FAIL_AT, Criterion, Requests, count, criteria, sample_of
 from pitbird.tasks_lib.system.figures import counted, percent
 from pitbird.tasks_lib.system.text import brief
 
@@ -70,10 +70,10 @@ def gate(
     else:
         result = "hold" if is_material else "promote"
         reasons = [f"{_words(criterion)}: within it." for criterion in used]
-    unjudged = list(_unjudged_in_words(seen, evidence, review, is_material and result != "reject"))
+    unjudged = list(_unjudged_in_words(sample_of(seen), evidence, review, is_material and result != "reject"))
     comes_first = reviewed == "reject" or (is_material and result == "hold")
     reasons = unjudged + reasons if comes_first else reasons + unjudged
-    if result == "hold" and (unmatched := count(seen, "unmatched")):
+    if result == "hold" and (unmatched := count(sample_of(seen), "unmatched")):
         reasons.append(
             f"The primary gave no usable reply to {unmatched:,} requests, which therefore cannot count as agreeing."
         )
@@ -81,14 +81,14 @@ def gate(
 
 
 def _evidence(seen: Requests, used: list[Criterion], marks: ReviewEvidence | None) -> GateEvidence:
-    total, served = sum(seen.values()), count(seen, "served")
+    total, seen = sum(seen.values()), sample_of(seen)
     prose = sum(times for request, times in seen.items() if request.primary_prose)
     calling = [(request.primary_repeats, n) for request, n in seen.items() if not request.primary_prose]
     twice = {same: sum(n for repeats, n in calling if repeats is same) for same in (True, False)}
     self_agreement = twice[True] / sum(twice.values()) if any(twice.values()) else None
     unjudged = count(seen, "both_fail") + (0 if marks and marks.result == "promote" else count(seen, "prose"))
     evidence = GateEvidence(total, prose, tuple(map(_described, used)), self_agreement)
-    return replace(evidence, unjudged=unjudged / max(total - served, 1), review=marks)
+    return replace(evidence, unjudged=unjudged / max(sum(seen.values()), 1), review=marks)
 
 
 def _unjudged_in_words(seen: Requests, evidence: GateEvidence, review: ProseReview, holds: bool) -> Iterator[str]:
@@ -99,7 +99,7 @@ def _unjudged_in_words(seen: Requests, evidence: GateEvidence, review: ProseRevi
         parts += [f"{both:,} where both replies are damaged in the same way"] * bool(both)
         effect = ", which is too many to promote" * holds
         yield f"{percent(evidence.unjudged)} of the requests are not judged{effect}: {', and '.join(parts)}."
-    if marks and marks.better + marks.worse + marks.same:
+    if marks and marks.better + marks.worse + marks.same and (prose or marks.result == "reject"):
         tally = f"better on {marks.better:,}, worse on {marks.worse:,} and the same on {marks.same:,}"
         ending = {"promote": "that passes", "reject": "that is worse than the primary"}.get(marks.result)
         left = f"{counted(marks.unmarked, 'pair')} still to mark" if marks.unmarked else "that does not decide it"
@@ -126,7 +126,7 @@ def _undecided(open_ones: list[Criterion], incomplete: Criterion, causes: str) -
     needed = max(in_all) if len(in_all) == len(needs) else None
     reasons = [f"About {needed:,} more requests like these would decide it."] if needed else []
     if not incomplete.total:
-        return [f"No request has been seen yet. It takes {needed:,} clean ones to promote."], needed
+        return [f"No request of this stage has been judged yet. It takes {needed:,} clean ones to promote."], needed
     if incomplete.events > incomplete.limit * incomplete.total:
         reasons.append(f"Too many requests got no usable reply. {causes}".strip())
     reasons += [f"{_words(c)}: {'it cannot pass at this rate' if n is None else 'not yet proven'}." for c, n in needs]

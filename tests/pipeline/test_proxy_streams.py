@@ -56,12 +56,12 @@ async def steadily(at, count):
 
 @pytest.mark.parametrize("path", PATHS)
 def test_text_streams_at_once_and_for_longer_than_the_timeout(endpoint, path):
-    rig, heard = Rig(endpoint, f"{ALL_APIS}\ncandidate_timeout = 0.3"), []
+    rig, heard = Rig(endpoint, f"{ALL_APIS}\ncandidate_timeout = 0.6"), []
 
     async def pause(at, count):
         while at == count - 5 and not heard:
             await asyncio.sleep(0.01)
-        await asyncio.sleep(0.4 if at == count - 5 else 0.003)
+        await asyncio.sleep(0.04)
 
     answer = completion("Hello, and goodbye")
     rig.candidate.script = paced(answer, pause)
@@ -87,13 +87,15 @@ def test_a_reply_that_breaks_its_requests_contract_is_never_served(endpoint, pat
             (completion("I will"), as_a_call | {"tools": True}, "primary"),
             (completion("\n<think>hm</think>Hello"), {}, "primary"),
             (completion("<b>Hello</b>"), {}, "candidate"),
+            (completion('<tool_call>{"name": "refund"}</tool_call>'), {"tools": True}, "primary"),
+            (completion("[1] It is `[TOOL_CALLS]`"), {"tools": True}, "candidate"),
             (completion(calls=[("refund", '{"order": "x"}')], reasoning_content="hm"), {"tools": True}, "primary"),
             (completion(calls=[("refund", '{"order": 7}')]), {"tools": True}, "candidate"),
         ]:
             rig.candidate.script = paced(answer, steadily) if stream else lambda _, answer=answer: answer
             assert await served_by(rig, path, stream=stream, **asked) == side
         await rig.settle()
-        assert rig.mirror.counts["hard_fail"] == 4
+        assert rig.mirror.counts["hard_fail"] == 5
 
     through(rig, "promoted", story)
 
@@ -202,8 +204,42 @@ def test_what_cannot_take_part_is_left_to_the_primary_and_counted(endpoint, pitb
         assert (await rig.session.get(f"{rig.url}/v1/responses/%2e%2e/files")).status == 404
 
     through(rig, "promoted", story)
-    assert sorted(pitbird("rollout", "chat", "--json").json["outside"].values()) == [1, 2]
-    assert "2 (50%), as it refers to state" in pitbird("rollout", "chat").out
+    assert sorted(pitbird("rollout", "chat", "--json").json["outside"].values()) == [1, 1]
+    assert "1 (25%), as it refers to state" in pitbird("rollout", "chat").out
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_conversation_that_only_the_candidate_has_is_checked_and_counted(endpoint, pitbird, stream):
+    rig = Rig(endpoint, extra='api = "responses"')
+    rig.primary.script = unknown = lambda _: error(400, "Previous response with id 'r' not found.")
+
+    async def story():
+        for script, status in ((refund, 200), (lambda _: completion(calls=[("refund", "{")]), 502), (unknown, 400)):
+            rig.candidate.script = script
+            async with post(rig, "/responses", previous_response_id="r", tools=True, stream=stream) as response:
+                assert (response.status, "refund" in await response.text()) == (status, status == 200)
+        await rig.settle()
+
+    through(rig, "promoted", story)
+    status = pitbird("rollout", "chat", "--json").json
+    assert [(c["events"], c["requests"]) for c in status["verdict"]["evidence"]["criteria"]] == [(0, 0), (1, 2)]
+    assert "checked but not compared: 2 (66.7%)" in status["notes"][2]
+
+
+@pytest.mark.parametrize("hangs_up", [False, True])
+def test_streams_that_stall_count_and_trip_the_breaker(endpoint, monkeypatch, hangs_up):
+    monkeypatch.setattr("pitbird.proxy.breaker.SILENT_SECONDS", 0.05)
+    rig = Rig(endpoint, f"candidate_timeout = {30 if hangs_up else 0.5}")
+    rig.candidate.script = paced(completion("Hello there"), lambda at, _: asyncio.sleep(30 if at == 4 else 0.001))
+
+    async def story():
+        for _ in range(3):
+            with pytest.raises(TimeoutError if hangs_up else aiohttp.ClientPayloadError):
+                await asyncio.wait_for(served_by(rig, PATHS[0], stream=True), 1.5 if hangs_up else 10)
+        await rig.settle()
+        assert (rig.mirror.counts["error"], rig.mirror.breaker.tripped) == (3, True)
+
+    through(rig, "promoted", story)
 
 
 @pytest.mark.parametrize("path", PATHS)

@@ -137,6 +137,23 @@ def test_wrong_replies_after_the_budget_is_spent_are_an_alarm(endpoint):
     assert "daily_budget_usd" in standing["next"]
 
 
+@pytest.mark.parametrize("fault", [lambda: completion(calls=[("refund", "{")]), lambda: error(500)])
+def test_failures_are_no_larger_a_share_of_the_sample_than_of_the_traffic(endpoint, monkeypatch, fault):
+    monkeypatch.setattr("pitbird.proxy.mirror.random", random.Random(1))
+    rig = Rig(endpoint, "promoted_sample = 0.05")
+    rig.candidate.script = lambda body: refund(body) if number(body) % 30 else fault()
+
+    async def story():
+        async with rig.serving("promoted"):
+            await rig.traffic(300)
+            return await rig.advance()
+
+    standing = asyncio.run(story())
+    disagreement, incomplete = standing["verdict"]["evidence"]["criteria"]
+    assert (standing["stage"], incomplete["events"], incomplete["requests"]) == ("promoted", 10, 300)
+    assert disagreement["events"] <= 2 < 8 <= disagreement["requests"]
+
+
 def test_it_never_goes_back_to_a_retired_primary(endpoint, pitbird):
     rig = Rig(endpoint)
     rig.primary.script = lambda _: error(404, "The model does not exist", code="model_not_found")
@@ -186,7 +203,7 @@ def test_a_damaged_record_of_spending_gives_no_new_budget(endpoint):
 
 
 @pytest.mark.parametrize("key", ["", '\napi_key_env = "NOT_SET_HERE"'])
-def test_a_candidate_that_is_edited_while_the_proxy_runs_stops_serving(endpoint, key):
+def test_a_candidate_that_is_edited_while_the_proxy_runs_stops_serving(endpoint, pitbird, key):
     rig = Rig(endpoint)
 
     async def story():
@@ -199,6 +216,7 @@ def test_a_candidate_that_is_edited_while_the_proxy_runs_stops_serving(endpoint,
 
     asyncio.run(story())
     assert {body["model"] for body in rig.candidate.bodies} == (set() if key else {"newer"})
+    assert ("lacks an arm's key" in pitbird("rollout", "chat").out) == bool(key)
 
 
 def test_the_saving_is_that_of_the_traffic_seen(endpoint, pitbird):

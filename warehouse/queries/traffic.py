@@ -17,6 +17,7 @@ from pitbird.warehouse.history import Connection, rows
 REQUESTS = """
     WITH ours AS (FROM trials WHERE run_id IN (SELECT unnest($runs)))
     SELECT c.case_id, c.started_at, c.reason, c.detail, c.fault, c.attempts, c.total_seconds,
+        coalesce(c.sampled, c.reason IS DISTINCT FROM 'not_compared') AS sampled,
         -- Damage that pitbird injected is not the model's.
         CASE WHEN c.outcome = 'hard_fail' AND c.fault LIKE '%truncation' THEN 'error' ELSE c.outcome END AS outcome,
         CASE WHEN p.reason = 'prose' THEN true WHEN p.outcome = 'pass' THEN false END AS primary_prose,
@@ -26,22 +27,21 @@ REQUESTS = """
     LEFT JOIN (FROM ours WHERE arm = $primary) p USING (run_id, case_id, repeat)
     LEFT JOIN (FROM ours WHERE arm = $second_opinion) a USING (run_id, case_id, repeat)
 """
-ONCE_EACH = """QUALIFY row_number() OVER (
-    PARTITION BY case_id ORDER BY reason IS NOT DISTINCT FROM 'not_compared', started_at) = 1"""
+ONCE_EACH = "QUALIFY row_number() OVER (PARTITION BY case_id ORDER BY NOT sampled, started_at) = 1"
 LATEST = f"ORDER BY started_at DESC LIMIT {WINDOW}"
-LATEST_COMPARED = f"WHERE primary_prose IS NOT NULL AND outcome NOT IN ('error', 'skipped') {LATEST}"
+LATEST_COMPARED = f"WHERE sampled AND primary_prose IS NOT NULL AND outcome NOT IN ('error', 'skipped') {LATEST}"
 
 
 def count_requests(
     db: Connection, runs: Sequence[str], arms: GateArms, narrowed: str = ONCE_EACH
 ) -> tuple[Counter[RequestResult], dict[str, Cause]]:
     """The requests by kind, and why some got no usable reply. `narrowed` is SQL that picks among them."""
-    query = f"""SELECT outcome, reason, primary_repeats, primary_prose, count(*) AS n, min(detail) AS example
+    query = f"""SELECT outcome, reason, primary_repeats, primary_prose, sampled, count(*) AS n, min(detail) AS example
         FROM (FROM ({REQUESTS}) {narrowed}) GROUP BY ALL ORDER BY ALL"""
     seen, causes = Counter[RequestResult](), dict[str, Cause]()
     for row in rows(db, query, runs=runs, **arms._asdict()):
         kind = kind_of(row["outcome"], row["reason"])
-        seen[RequestResult(kind, row["primary_repeats"], row["primary_prose"])] += row["n"]
+        seen[RequestResult(kind, row["primary_repeats"], row["primary_prose"], row["sampled"])] += row["n"]
         if kind in ("incomplete", "damaged", "skipped"):
             causes[row["reason"]] = Cause(causes.get(row["reason"], Cause(0)).requests + row["n"], row["example"])
     return seen, causes

@@ -18,7 +18,7 @@ from pitbird.tasks_lib.arms.wire.parts import (
 )
 from pitbird.tasks_lib.arms.wire.stream import PART_BYTES, Joiner
 from pitbird.tasks_lib.cases.traffic.format import UnusableError
-from pitbird.tasks_lib.model import Json
+from pitbird.tasks_lib.model import Json, digest
 from pitbird.tasks_lib.system.lenient_json import as_dict, as_text
 
 NAME, PATH, LIMIT = "responses", "/responses", "max_output_tokens"
@@ -118,6 +118,11 @@ def to_chat(body: Json) -> Json:
         ONLY_IN: {NAME: own} if own else None,
     }
     return body | given(converted)
+
+
+def without_state(body: Json) -> Json:
+    """What a request demands of its reply, with a hash in place of its input and of the state that it refers to."""
+    return without(body, *STATE) | {"input": digest(ascii(body))} if "messages" not in body else body
 
 
 def _messages(items: list[Json]) -> list[Json]:
