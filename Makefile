@@ -50,7 +50,7 @@ $(UV):
 .tools/model/ready:
 	$(PYTHON) -m venv .tools/model
 	.tools/model/bin/pip install --quiet torch==2.13.0 'transformers[serving]' requests pillow
-	.tools/model/bin/hf download HuggingFaceTB/SmolLM2-135M-Instruct --local-dir .tools/model/SmolLM2-135M-Instruct \
+	HF_HUB_ETAG_TIMEOUT=600 .tools/model/bin/hf download HuggingFaceTB/SmolLM2-135M-Instruct --local-dir .tools/model/SmolLM2-135M-Instruct \
 		--include '*.json' --include '*.txt' --include 'model.safetensors'
 	touch $@
 

@@ -44,12 +44,12 @@ def _assess(rollout: Rollout, stage: Stage, now: datetime) -> RolloutStatus:
     with open_history(rollout.config.home) as db:
         runs = traffic.stage_runs(db, rollout, stage)
         seen, causes = traffic.count_requests(db, runs, arms)
-        recent = [traffic.count_requests(db, runs, arms, only)[0] for only in (traffic.LATEST, traffic.LATEST_COMPARED)]
+        recent, served = traffic.latest_requests(db), traffic.time_served(db, now)
         shadow_runs = list(_shadow_runs(db, rollout))
         review = _review(rollout, [marks for _, _, marks in shadow_runs])
         found = Findings(
-            traffic.time_served(db, runs, now),
-            moves.recent_problem(recent[0], recent[1], rollout.gate),
+            served,
+            moves.recent_problem(*recent, rollout.gate),
             next((run for run, its_arms, _ in shadow_runs[:1] if _passes(db, rollout, run, its_arms, review)), None),
             moves.blind_spell(volume),
             traffic.primary_fails(db, runs, arms.primary),

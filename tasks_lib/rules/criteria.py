@@ -160,5 +160,5 @@ def criteria(seen: Requests, settings: GateSettings) -> Criteria:
     return Criteria(
         tuple(_disagreement(name, part, settings.disagreement) for name, part in parts.items()),
         _absolute("silent fallback", settings.silent_fallback, count(seen, "silent"), 0, total - skipped),
-        _absolute("incomplete", settings.incomplete, count(seen, "incomplete", "damaged"), skipped, total),
+        _absolute("incomplete", settings.incomplete, count(seen, "incomplete", "damaged", "silent"), skipped, total),
     )

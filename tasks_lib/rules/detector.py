@@ -106,6 +106,8 @@ class Detector:
         baseline = self.baseline
         if self.alarm or not baseline or not self.settings.retest or self.settings.method != "detector":
             return False
+        if not night.failures.any():  # on a suite that never fails, the score grows with time alone
+            return False
         return score(advance(self._ratios, baseline.evidence(night)), baseline.joined & (night.trials > 0)) > SUSPICIOUS
 
     def add(self, night: Night) -> None:

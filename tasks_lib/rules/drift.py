@@ -1,7 +1,7 @@
 """The drift rule: has an arm got worse than its own past?"""
 
 from collections.abc import Iterable, Mapping, Sequence
-from math import exp, log
+from math import exp
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pitbird.tasks_lib.model import Result, Verdict
 from pitbird.tasks_lib.model.evidence import DriftEvidence, FixedRule
 from pitbird.tasks_lib.model.settings import DriftSettings
-from pitbird.tasks_lib.rules.detector import Night
+from pitbird.tasks_lib.rules.detector import CLEARING_NIGHTS, SUSPICIOUS, Night
 from pitbird.tasks_lib.rules.series import DriftSeries
 from pitbird.tasks_lib.rules.symptoms import describe_sensitivity, describe_symptoms, with_sensitivity, with_symptoms
 
@@ -63,7 +63,8 @@ def drift(series: DriftSeries, twin: DriftSeries | None = None) -> Verdict:
         wants_retest = series.wants_retest and not (blind or series.silent)
         score = exp(min(detector.score, 700))
         evidence = replace(evidence, score=score, alarm_at=settings.alarm, wants_retest=wants_retest)
-        if result == "steady" and settings.method == "detector" and detector.score > log(30):
+        has_failed = any(night.failures.any() for night in series.nights[-CLEARING_NIGHTS:])
+        if result == "steady" and settings.method == "detector" and detector.score > SUSPICIOUS and has_failed:
             standing = f"the detector stands at {score:,.0f}, and alarms at {settings.alarm:,.0f}"
             reasons.append(f"It may be getting worse: {standing}.")
         evidence = with_sensitivity(evidence, series, detector.baseline)

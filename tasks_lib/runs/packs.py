@@ -19,7 +19,7 @@ from pitbird.tasks_lib.system.files import write_atomically
 from pitbird.tasks_lib.system.sql_text import literal, parquet
 
 FEWEST, MOST = 100, 400
-PLAN, UNPACKED = "plan.json", "unpacked"
+PROXY, PLAN, UNPACKED = "proxy-", "plan.json", "unpacked"
 # A folder that has any other file, such as a report, stays as it is.
 PACKABLE = {PLAN, RESULT, *TABLES, "size", "lock"}
 
@@ -52,7 +52,7 @@ def _pack_what_is_due(home: Path) -> None:
     import duckdb
 
     growing = {path.stem for path in home.glob("rollouts/*/records/*.jsonl")}
-    folders = sorted(path for path in (home / "runs").glob("proxy-*") if path.name not in growing)
+    folders = sorted(path for path in (home / "runs").glob(f"{PROXY}*") if path.name not in growing)
     if len(folders) < FEWEST:
         return
     members = {member for pack in packs_in(home).values() for member in pack}
@@ -73,7 +73,7 @@ def _pack(home: Path, folders: Sequence[Path]) -> None:
         lines = (msgspec.json.format((folder / theirs).read_bytes(), indent=-1) + b"\n" for folder in folders)
         write_atomically(draft / ours, lines)
     _copy_tables(folders, draft, "true")
-    draft.rename(home / "runs" / f"{PACK}{names[0].removeprefix('proxy-')[:8]}-{digest(names)[:8]}")
+    draft.rename(home / "runs" / f"{PACK}{names[0].removeprefix(PROXY)[:8]}-{digest(names)[:8]}")
     for folder in folders:
         folder.rename(draft)  # so that no folder is ever half there
         shutil.rmtree(draft)
@@ -116,3 +116,8 @@ def remove_from_pack(home: Path, run_id: str) -> None:
         for path in (pack / RESULT, pack / PLANS):  # these go last, or the pack would look cut short
             lines = path.read_bytes().splitlines(keepends=True)
             write_atomically(path, (line for line in lines if f'"{run_id}"'.encode() not in line))
+
+
+def is_of_a_suite(folder: str) -> bool:
+    """Whether this folder under runs/ is not the proxy's."""
+    return not folder.startswith((PROXY, PACK))

@@ -87,3 +87,10 @@ def test_the_cause(bare, configured, cause):
         for seed, hit in enumerate((bare, configured))
     )
     assert (drift(ours, plain) if configured else drift(plain, ours)).evidence.cause == cause
+
+
+def test_a_suite_that_never_fails_is_neither_retested_nor_said_to_be_getting_worse():
+    series = watch([(200, [1.0] * 30)])
+    assert series.detector.score > log(30)
+    assert not series.wants_retest
+    assert "getting worse" not in " ".join(drift(series).reasons)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from pitbird.tasks_lib.model.history import PastArm
+from pitbird.tasks_lib.runs.packs import is_of_a_suite
 
 PAST_ARMS = """
     SELECT t.*, r.started_at, a.model, a.agent, a.settings_hash, a.config_hash, a.cli_version
@@ -21,5 +22,5 @@ def past_arms(home: Path, suite: str) -> list[PastArm]:
         return []
     from pitbird.warehouse.history import open_history, rows
 
-    with open_history(home) as db:
+    with open_history(home, needed=is_of_a_suite) as db:
         return [PastArm(**row) for row in rows(db, PAST_ARMS, suite=suite)]

@@ -12,6 +12,7 @@ from pitbird.tasks_lib.rules.marks import Answer
 from pitbird.tasks_lib.rules.pairing import Row, Trials
 from pitbird.tasks_lib.rules.routes import CaseResult
 from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.packs import is_of_a_suite
 from pitbird.tasks_lib.system.sql_text import literal
 from pitbird.warehouse.history import Connection, open_history, rows
 from pitbird.warehouse.queries.nights import suite_tallies
@@ -87,7 +88,7 @@ class RunTables:
         found = suite_tallies(self.db, self.run.plan.suite, rules)
         if not self.alone:
             return found
-        with open_history(self.run.home) as history:
+        with open_history(self.run.home, needed=is_of_a_suite) as history:
             return found + [t for t in suite_tallies(history, self.run.plan.suite, rules) if t.run_id != self.run.id]
 
     def requests(self, arms: GateArms) -> tuple[Requests, Mapping[str, Cause]]:
