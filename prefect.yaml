@@ -11,6 +11,9 @@ build:
       id: here
       script: pwd
       stream_output: false
+  # A schedule is on only if pitbird.toml has work for it, so deploy again when it gains some.
+  - pitbird.flows.schedules.configured:
+      id: configured
 pull:
   - prefect.deployments.steps.set_working_directory:
       directory: "{{ here.stdout }}"
@@ -37,6 +40,7 @@ deployments:
     schedules:
       - cron: "17 2 * * *"
         timezone: UTC
+        active: "{{ configured.nightly }}"
 
   - name: weekly
     entrypoint: pitbird.flows.deployments.weekly
@@ -45,6 +49,7 @@ deployments:
     schedules:
       - cron: "47 3 * * 1"
         timezone: UTC
+        active: "{{ configured.weekly }}"
 
   - name: watch
     entrypoint: pitbird.flows.deployments.watch
@@ -53,6 +58,7 @@ deployments:
     schedules:
       - cron: "7 * * * *"
         timezone: UTC
+        active: "{{ configured.watch }}"
 
   - name: rollout
     entrypoint: pitbird.flows.deployments.rollout
@@ -61,3 +67,4 @@ deployments:
     schedules:
       - cron: "*/10 * * * *"
         timezone: UTC
+        active: "{{ configured.rollout }}"

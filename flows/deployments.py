@@ -1,18 +1,21 @@
 """The flows that prefect.yaml deploys. Each runs in the project's folder, with keys from the worker's environment."""
 
-from collections.abc import Iterator
+import inspect
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec
 
-from prefect import State, flow, get_run_logger
+from prefect import Flow, State, flow, get_run_logger
 from prefect.deployments import run_deployment
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
+from tenacity import Retrying, retry_if_exception, stop_after_attempt
 
 from pitbird.flows.pipeline import evaluate, final_state, has_drifted
-from pitbird.flows.prefect_ui import attach, label, log
+from pitbird.flows.prefect_ui import attach, label, log, tagged
 from pitbird.flows.restart import ending_with_serve
 from pitbird.flows.rollouts import advance
 from pitbird.tasks_lib.arms.validation import load_config
@@ -22,7 +25,7 @@ from pitbird.tasks_lib.jobs.compare import CompareJob
 from pitbird.tasks_lib.jobs.drift import DriftJob
 from pitbird.tasks_lib.jobs.job import Job
 from pitbird.tasks_lib.jobs.launches import launches
-from pitbird.tasks_lib.jobs.planning import has_baseline
+from pitbird.tasks_lib.jobs.planning import against_a_baseline
 from pitbird.tasks_lib.jobs.resuming import reopen
 from pitbird.tasks_lib.model import FailedExpectationsError, PitbirdError, Request, Verdict, digest
 from pitbird.tasks_lib.report.markdown import rollout_markdown
@@ -32,6 +35,41 @@ from pitbird.tasks_lib.system.files import write_atomically
 from pitbird.tasks_lib.system.notify import Notice, send_notice
 from pitbird.tasks_lib.system.status import status_output
 from pitbird.tasks_lib.system.text import plain
+
+Parameters = ParamSpec("Parameters")
+OPTION = re.compile(r"(pitbird \w+ [^.]*)|--([a-z]+(?:-[a-z]+)*)\b")  # one within a command stays as it is
+FORM_FIELDS = ("model", "baseline", "base_url", "price", "budget", "budget_tokens", "key_env", "stop_early", "fresh")
+
+
+def _deployed(
+    name: str, run_name: str | None = None
+) -> Callable[[Callable[Parameters, State[Any]]], Flow[Parameters, State[Any]]]:
+    """Make a flow whose runs are tagged with how they end. The UI would show all of a docstring as one paragraph."""
+
+    def make(body: Callable[Parameters, State[Any]]) -> Flow[Parameters, State[Any]]:
+        @wraps(body)
+        def run(*args: Parameters.args, **kwargs: Parameters.kwargs) -> State[Any]:
+            try:
+                return tagged(body(*args, **kwargs))
+            except PitbirdError as error:
+                return tagged(Failed(message=plain(error)))
+
+        description = (inspect.getdoc(body) or "").partition("\n\nArgs:")[0]
+        return flow(name=name, flow_run_name=run_name, description=description)(run)
+
+    return make
+
+
+def _in_the_forms_words(message: str) -> str:
+    def field(option: re.Match[str]) -> str:
+        name = (option[2] or "").replace("-", "_")
+        return f"`{name}`" if name in FORM_FIELDS else option[0]
+
+    return OPTION.sub(field, message)
+
+
+def _is_a_crash(error: BaseException) -> bool:
+    return isinstance(error, Exception) and not isinstance(error, PitbirdError | FailedExpectationsError)
 
 
 def _evaluate(config: Config, request: Request) -> list[Verdict]:
@@ -46,14 +84,14 @@ def _evaluate(config: Config, request: Request) -> list[Verdict]:
 
 
 @contextmanager
-def _isolated(config: Config, name: str, errors: list[str]) -> Iterator[None]:
+def _isolated(config: Config, name: str, errors: list[str], reword: Callable[[str], str] = str) -> Iterator[None]:
     """Record the error of one suite, watch or rollout, so that the others still run."""
     try:
         yield
     except Exception as error:
-        if not isinstance(error, PitbirdError | FailedExpectationsError):
+        if _is_a_crash(error):
             get_run_logger().exception("%s crashed", name)
-        errors.append(f"{name} could not run. {error}")
+        errors.append(f"{name} could not run. {reword(str(error))}")
         log(errors[-1])
         _notify_of_error(config, name, error)
 
@@ -75,7 +113,7 @@ def _notify_of_error(config: Config, name: str, error: Exception) -> None:
         log(line)
 
 
-@flow(name="new-model", flow_run_name="{suite}: {model}", retries=1)
+@_deployed("new-model", "{suite}: {model}")
 def new_model(
     model: str,
     suite: str,
@@ -86,6 +124,7 @@ def new_model(
     key_env: str | None = None,
     stop_early: bool = True,
     fresh: bool = False,
+    baseline: str | None = None,
 ) -> State[Any]:
     """Compare a model that has just launched with a suite's baseline.
 
@@ -93,12 +132,13 @@ def new_model(
         model: The model's id at its endpoint.
         suite: A suite of pitbird.toml, or the path of a case file or folder.
         base_url: Its OpenAI-compatible endpoint. By default MODEL_BASE_URL, else that of the baseline.
-        price: Dollars per million tokens, as IN/OUT. Needed only if the model has no listed price.
+        price: Dollars per million tokens, in and out, such as 0.1/0.5. Needed only if the model has no listed price.
         budget: The most to spend, in dollars.
         budget_tokens: The most tokens for each arm that has no price.
         key_env: The name of the worker's variable that holds the key for base_url. Never the key itself.
         stop_early: Stop as soon as the verdict is clear.
         fresh: Buy every trial of the baseline, and reuse none that is stored.
+        baseline: The arm to compare it with. By default the suite's, else the first in pitbird.toml.
     """
     request = Request(
         suite.strip(),
@@ -109,12 +149,14 @@ def new_model(
         budget=budget,
         budget_tokens=budget_tokens,
         fresh=fresh,
+        stop_early=stop_early,
+        baseline=(baseline or "").strip() or None,
     )
     config = _config()
     errors: list[str] = []
-    with _isolated(config, f"{request.models[0]} on {request.suite}", errors):
-        request = replace(request, stop_early=stop_early and has_baseline(request, config))
-        return final_state(_evaluate(config, request))
+    with _isolated(config, f"{request.models[0]} on {request.suite}", errors, _in_the_forms_words):
+        after_a_crash = Retrying(retry=retry_if_exception(_is_a_crash), stop=stop_after_attempt(2), reraise=True)
+        return after_a_crash(lambda: final_state(_evaluate(config, against_a_baseline(request, config))))
     return Failed(message=plain(errors[0]))
 
 
@@ -134,7 +176,7 @@ def _each_suite(job: type[Job], suites: list[str] | None) -> State[Any]:
     return final_state(verdicts) if verdicts else idle
 
 
-@flow(name="nightly")
+@_deployed("nightly")
 def nightly(suites: list[str] | None = None) -> State[Any]:
     """Run the canaries, and fail if one has drifted.
 
@@ -144,7 +186,7 @@ def nightly(suites: list[str] | None = None) -> State[Any]:
     return _each_suite(DriftJob, suites)
 
 
-@flow(name="weekly")
+@_deployed("weekly")
 def weekly(suites: list[str] | None = None) -> State[Any]:
     """Compare the configured arms again.
 
@@ -154,7 +196,7 @@ def weekly(suites: list[str] | None = None) -> State[Any]:
     return _each_suite(CompareJob, suites)
 
 
-@flow(name="watch", flow_run_name="look for new models")
+@_deployed("watch", "look for new models")
 def watch(deployment: str = "new-model/new-model") -> State[Any]:
     """Start a run for each new model that a [watch.NAME] section matches.
 
@@ -175,7 +217,7 @@ def watch(deployment: str = "new-model/new-model") -> State[Any]:
     return Completed(name="Triggered" if started else "Idle", message=plain(", ".join(started)) or "No new model.")
 
 
-@flow(name="rollout", flow_run_name="move the rollouts")
+@_deployed("rollout", "move the rollouts")
 def rollout(names: list[str] | None = None) -> State[Any]:
     """Load the proxy's records, evaluate the gate, and move each rollout's stage.
 

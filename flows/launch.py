@@ -63,7 +63,7 @@ def _launch(prepare: Callable[[], Run], config: Config, request: Request | None 
         advice = "With `pitbird serve` running, runs start sooner and show in its UI."
         print_status(f"Starting a temporary Prefect server. {advice}", once=True)
     try:
-        from pitbird.flows.pipeline import ALARMS, pitbird_flow
+        from pitbird.flows.pipeline import NEED_ATTENTION, pitbird_flow
 
         for module in ("pitbird.tasks_lib.arms.sdk", "scipy.special") if server else ():
             importlib.import_module(module)  # needed later, and there is nothing else to do until the server is up
@@ -75,7 +75,7 @@ def _launch(prepare: Callable[[], Run], config: Config, request: Request | None 
                 reraise=True,
             )
             state = while_busy(lambda: pitbird_flow(config)(config.root, run.id, request, return_state=True))
-            if state.name not in ALARMS:
+            if state.name not in NEED_ATTENTION:
                 state.result()
     except (PitbirdError, FailedExpectationsError):
         raise

@@ -9,7 +9,7 @@ from typing import Any
 from prefect import Flow, State, flow, task
 from prefect.states import Completed, Failed
 
-from pitbird.flows.prefect_ui import attach, label, log
+from pitbird.flows.prefect_ui import attach, label, log, tagged
 from pitbird.flows.tasks import STEP
 from pitbird.flows.trials import run_trials
 from pitbird.tasks_lib.config.reading import Config
@@ -31,6 +31,8 @@ from pitbird.warehouse.queries.past_arms import past_arms
 from pitbird.warehouse.queries.summary import summarize
 
 ALARMS = ("Drifted", "Blind", "No replies")
+NEED_ATTENTION = (*ALARMS, "Reject", "Hold", "Inconclusive")
+DESCRIPTION = "Try every case on every arm, check and store the rows, and give a verdict."
 SCORE_COLUMNS = "arm model passed planned pass_rate completion_rate cost_usd cost_per_pass p50_seconds"
 
 
@@ -130,29 +132,20 @@ def has_drifted(verdicts: Sequence[Verdict]) -> bool:
 
 
 def final_state(verdicts: Sequence[Verdict]) -> State[Any]:
-    """A state that is named for the verdict.
-
-    A rejected candidate is the pipeline working, so only a canary's alarms, or a comparison of nothing, fail it.
-    """
+    """A state that is named for the verdict. The UI colours by type alone, so what needs attention is Failed."""
     result = worst(verdict.result for verdict in verdicts)
     message = plain(" ".join(f"{v.arm}: {v.reasons[0]}" for v in verdicts if v.result == result))
     alarms = {verdict.evidence.alarm(result) for verdict in verdicts}
     name = next((alarm for alarm in ALARMS if alarm in alarms), result.capitalize())
-    return (Failed if name in ALARMS else Completed)(name=name, message=message)
+    return (Failed if name in NEED_ATTENTION else Completed)(name=name, message=message)
 
 
 def pitbird_flow(config: Config) -> Flow[..., State[Any]]:
     """The flow of the command line and of Python. The config is no parameter of it, as Prefect would store that."""
 
-    @flow(name="pitbird", flow_run_name="{run_id}", validate_parameters=False)
+    @flow(name="pitbird", flow_run_name="{run_id}", description=DESCRIPTION, validate_parameters=False)
     def pitbird(root: Path, run_id: str, request: Request | None = None) -> State[Any]:
-        """Try every case on every arm, check and store the rows, and give a verdict.
-
-        Args:
-            root: The project's folder, for the UI to show.
-            run_id: The run to start, or to go on with.
-            request: What to run. Left out for a run that is planned already.
-        """
-        return final_state(evaluate(config, run_id, request))
+        """`root` is for the UI to show. `request` is left out for a run that is planned already."""
+        return tagged(final_state(evaluate(config, run_id, request)))
 
     return pitbird

@@ -5,9 +5,11 @@ import logging
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import cast
+from typing import Any, cast
 
-from prefect import artifacts, get_run_logger
+from prefect import State, artifacts, get_run_logger
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.filters import ArtifactFilter
 from prefect.context import FlowRunContext, get_run_context
 from prefect.runtime import flow_run
 
@@ -18,6 +20,7 @@ from pitbird.tasks_lib.system.status import print_status, progress_bar
 from pitbird.tasks_lib.system.text import plain
 
 LOG_SECONDS = 15
+NEEDS_ATTENTION, ENDED = "needs-attention", "ended:"
 
 
 def log(message: str, on_terminal: bool = True) -> None:
@@ -42,12 +45,30 @@ def label(name: str, tags: Sequence[str]) -> None:
     """Name and tag the flow run. `prefect.tags` would cost each task a request for a concurrency slot."""
     logging.getLogger("prefect.task_runs").addFilter(not_a_routine_ending)
     with ignoring_server_errors():
-        client, tags = cast(FlowRunContext, get_run_context()).client, sorted({*flow_run.tags, *map(plain, tags)})
-        client.update_flow_run(flow_run.id, name=plain(name)[:200], tags=tags)
+        _client().update_flow_run(flow_run.id, name=plain(name)[:200], tags=sorted({*flow_run.tags, *map(plain, tags)}))
+
+
+def tagged(state: State[Any]) -> State[Any]:
+    """Tag the flow run with how it ends, in place of how any earlier try did. The UI filters by tag."""
+    ending = [ENDED + (state.name or "").lower().replace(" ", "-"), *[NEEDS_ATTENTION] * state.is_failed()]
+    with ignoring_server_errors():
+        tags = _client().read_flow_run(flow_run.id).tags
+        kept = [tag for tag in tags if tag != NEEDS_ATTENTION and not tag.startswith(ENDED)]
+        _client().update_flow_run(flow_run.id, tags=kept + ending)
+    return state
+
+
+def _client() -> SyncPrefectClient:
+    return cast(SyncPrefectClient, cast(FlowRunContext, get_run_context()).client)
 
 
 def attach(suite: str, markdown: str, tables: dict[str, list[Json]]) -> None:
+    """Attach a verdict and its tables, in place of those of an earlier try at this flow run."""
     key = re.sub(r"[^a-z0-9]+", "-", suite.lower())
+    with ignoring_server_errors():
+        ours = {"flow_run_id": {"any_": [flow_run.id]}, "key": {"any_": [f"{n}-{key}" for n in ("verdict", *tables)]}}
+        for earlier in _client().read_artifacts(artifact_filter=ArtifactFilter.model_validate(ours)):
+            _client().delete_artifact(earlier.id)
     with ignoring_server_errors():
         artifacts.create_markdown_artifact(markdown, key=f"verdict-{key}", description="The verdict, with its reasons")
         for name, table in tables.items():

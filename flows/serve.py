@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from contextlib import AbstractContextManager
 from datetime import timedelta
 from importlib.resources import files
@@ -52,10 +53,15 @@ def _serve(root: Path, port: int, ours: list[dict[str, Any]]) -> None:
     import prefect
 
     from pitbird.flows.restart import SERVE_PID, clear_leftovers
+    from pitbird.flows.schedules import configured, follow_the_config
 
     os.environ[SERVE_PID] = str(os.getpid())
     with reporting_to(server):
-        deployments = [_deployment(entry) for entry in ours]
+        has_work = configured()
+        deployments = [_deployment(entry, has_work.get(_flow_of(entry), True)) for entry in ours]
+        flows = {one.full_name: _flow_of(entry) for one, entry in zip(deployments, ours, strict=True)}
+        followed = {name: flow for name, flow in flows.items() if flow in has_work}
+        threading.Thread(target=follow_the_config, args=(followed, has_work), daemon=True).start()
         for name in clear_leftovers([deployment.full_name for deployment in deployments]):
             print_status(f"{name} was cut off when this last stopped. `pitbird resume` goes on with it.")
         names = ", ".join(entry["name"] for entry in ours)
@@ -66,7 +72,13 @@ def _serve(root: Path, port: int, ours: list[dict[str, Any]]) -> None:
         prefect.serve(*deployments, print_starting_message=False, pause_on_shutdown=True)
 
 
-def _deployment(entry: dict[str, Any]) -> Any:
+def _flow_of(entry: dict[str, Any]) -> str:
+    """The flow's name, unless the entry names its own work or turns a schedule off."""
+    is_off = any(schedule.get("active") is False for schedule in entry.get("schedules") or ())
+    return "" if entry.get("parameters") or is_off else str(entry["entrypoint"]).rpartition(".")[2]
+
+
+def _deployment(entry: dict[str, Any], has_work: bool) -> Any:
     from prefect.client.schemas.objects import ConcurrencyLimitConfig
     from prefect.flows import load_flow_from_entrypoint
     from prefect.schedules import Schedule
@@ -75,7 +87,7 @@ def _deployment(entry: dict[str, Any]) -> Any:
     limit = entry.get("concurrency_limit")
     return load_flow_from_entrypoint(entry["entrypoint"]).to_deployment(
         entry["name"],
-        schedules=[Schedule(**_with_interval(schedule)) for schedule in entry.get("schedules") or ()] or None,
+        schedules=[Schedule(**_as_served(schedule, has_work)) for schedule in entry.get("schedules") or ()] or None,
         parameters=entry.get("parameters"),
         paused=bool(entry.get("paused")),  # left unset, it would stay as stopping `serve` left it
         tags=entry.get("tags"),
@@ -84,5 +96,6 @@ def _deployment(entry: dict[str, Any]) -> Any:
     )
 
 
-def _with_interval(schedule: dict[str, Any]) -> dict[str, Any]:
-    return schedule | {"interval": timedelta(seconds=schedule["interval"])} if "interval" in schedule else schedule
+def _as_served(schedule: dict[str, Any], has_work: bool) -> dict[str, Any]:
+    interval = {"interval": timedelta(seconds=schedule["interval"])} if "interval" in schedule else {}
+    return schedule | interval | {"active": has_work and schedule.get("active") is not False}

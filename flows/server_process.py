@@ -4,15 +4,53 @@ Prefect starts its temporary server only once its client is imported, prints its
 leaves it running if the client is killed. This one starts sooner, logs to a file and cannot be orphaned.
 """
 
+import asyncio
 import gc
 import os
+import random
 import socket
 import sys
 import threading
 import time
 from typing import Any
 
-LAST_WRITES_SECONDS = 5
+LAST_WRITES_SECONDS, BUSY_SECONDS = 5, 30
+
+
+def retrying_while_busy(app: Any) -> Any:
+    """Try a request again while SQLite is locked. Prefect answers that with a 503, on which its UI gives up."""
+
+    async def serve(scope: dict[str, Any], receive: Any, send: Any) -> None:
+        if scope["type"] != "http":
+            await app(scope, receive, send)
+            return
+        received, deadline = [await receive()], time.monotonic() + BUSY_SECONDS
+        while received[-1].get("more_body"):
+            received.append(await receive())
+        while await _turned_away(app, dict(scope), list(received), receive, send, time.monotonic() < deadline):
+            await asyncio.sleep(random.uniform(0.02, 0.2))
+
+    return serve
+
+
+async def _turned_away(app: Any, scope: Any, received: list[Any], receive: Any, send: Any, may_retry: bool) -> bool:
+    is_busy = False
+
+    async def replay() -> Any:
+        return received.pop(0) if received else await receive()
+
+    async def unless_busy(message: dict[str, Any]) -> None:
+        nonlocal is_busy
+        is_busy |= may_retry and message.get("status") == 503
+        if not is_busy:
+            await send(message)
+
+    try:
+        await app(scope, replay, unless_busy)
+    except Exception:  # the error is raised again after its response
+        if not is_busy:
+            raise
+    return is_busy
 
 
 def main(descriptor: int, temporary: bool) -> None:
@@ -39,8 +77,8 @@ def main(descriptor: int, temporary: bool) -> None:
             gc.freeze()
             gc.enable()
 
-    app = create_app(ephemeral=temporary, final=True)
-    running.append(Server(uvicorn.Config(app, log_level="error", lifespan="on")))
+    app = retrying_while_busy(create_app(ephemeral=temporary, final=True))
+    running.append(Server(uvicorn.Config(app, log_level="error", lifespan="on", interface="asgi3")))
     running[0].run([socket.socket(fileno=descriptor)])
     os._exit(0)
 

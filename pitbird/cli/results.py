@@ -23,12 +23,12 @@ def report(run: str | None = None, /, *, files: OutFiles = (), json: AsJson = Fa
     """Write a report: one HTML file, or a format for CI.
 
     Args:
-        run: A run, a drift suite or a rollout. By default, the latest run.
+        run: A run, a suite or a rollout. By default, the latest run.
         files: A file ending in .html, .md, .xml (JUnit), .csv or .parquet. Repeat it for more.
     """
     from pitbird.commands.reports import named_page, write_page, write_report
 
-    if run and (page := named_page(project(), run)):
+    if run and (page := named_page(project(), run, all(path.suffix.lower() == ".html" for path in files))):
         written = [write_page(page, path) for path in files or [find_root() / HOME / "reports" / f"{slug(run)}.html"]]
     else:
         stored = stored_run(run)

@@ -1,4 +1,4 @@
-"""`pitbird report`: a run, a drift suite or a rollout, written to a file."""
+"""`pitbird report`: a run, a suite or a rollout, written to a file."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -7,6 +7,7 @@ from pitbird.commands.drift import is_canary, suite_series
 from pitbird.flows.rollouts import rollout_status
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.jobs import job_of
+from pitbird.tasks_lib.jobs.compare import CompareJob
 from pitbird.tasks_lib.model import Json, PitbirdError
 from pitbird.tasks_lib.report.html import render
 from pitbird.tasks_lib.report.junit import junit
@@ -15,10 +16,13 @@ from pitbird.tasks_lib.report.sections import RunReport, run_report, verdict_sec
 from pitbird.tasks_lib.rollout.stages import Rollout
 from pitbird.tasks_lib.rules.drift import drift_verdicts
 from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.packs import is_of_a_suite
 from pitbird.tasks_lib.system.files import write_atomically
 from pitbird.warehouse.history import Connection, open_history
+from pitbird.warehouse.queries.case_list import case_list
 from pitbird.warehouse.queries.export import copy_to_csv, copy_to_parquet, graded_answers
-from pitbird.warehouse.queries.page import case_grid, consistency, failure_shapes
+from pitbird.warehouse.queries.models import results_by_model
+from pitbird.warehouse.queries.page import consistency, failure_shapes
 from pitbird.warehouse.queries.run_tables import RunTables
 from pitbird.warehouse.queries.summary import summarize
 
@@ -55,10 +59,11 @@ def write_report(run: Run, out: Path | None = None) -> Path:
 
 def _run_page(db: Connection, run: Run, summary: Json, report: RunReport) -> Json:
     plan, job, tables = run.plan, job_of(run.plan), RunTables(db, run)
-    arms, (total, cases) = [score["arm"] for score in summary["scores"]], case_grid(db, plan)
+    arms, (total, cases) = [score["arm"] for score in summary["scores"]], case_list(db, plan, job.paired_baseline)
     series = job.series(run, tables)
-    grid = {"arms": arms, "baseline": job.paired_baseline, "repeats": plan.repeats, "total": total, "cases": cases}
-    return {"title": plan.suite, "run": summary, "report": report, "verdicts": report.verdicts, "grid": grid} | {
+    listed: Json = {"arms": arms, "judged": arms if job.paired else plan.candidates, "baseline": job.paired_baseline}
+    listed |= {"has_tries": plan.repeats > 1 and plan.kind != "proxy", "noun": job.noun, "total": total, "cases": cases}
+    return {"title": plan.suite, "run": summary, "report": report, "verdicts": report.verdicts, "cases": listed} | {
         "shapes": failure_shapes(db, summary, arms),
         "consistency": consistency(db, run) if job.shows_consistency else None,
         "routes": job.routes(tables) if plan.baseline else None,
@@ -66,13 +71,15 @@ def _run_page(db: Connection, run: Run, summary: Json, report: RunReport) -> Jso
     }
 
 
-def named_page(config: Config, name: str) -> Json | None:
-    """The page of the rollout or the drift suite that has this name, if there is one."""
+def named_page(config: Config, name: str, as_html: bool) -> Json | None:
+    """The page of the rollout or the suite that has this name. In other formats, a comparison's is its latest run's."""
     if name in config.rollouts:
         status = rollout_status(Rollout(config, name), datetime.now(UTC))
         return {"title": name, "verdicts": [verdict_section(status.verdict, status.primary)], "rollout": status}
     if not is_canary(config, name):
-        return None
+        with open_history(config.home, needed=is_of_a_suite) as db:
+            models = results_by_model(db, name, CompareJob.rule) if as_html else None
+        return {"title": name, "models": models} if models else None
     series, arms = suite_series(config, name)
     verdicts = [verdict_section(verdict) for verdict in drift_verdicts(series, arms)]
     return {"title": name, "verdicts": verdicts, "drift": {arm: series[arm] for arm in arms}}

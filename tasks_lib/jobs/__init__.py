@@ -13,7 +13,7 @@ def job_for_rule(rule: str) -> type[Job]:
 
 
 def job_for_request(request: Request, suite: SuiteSettings) -> type[Job]:
-    return job_for_rule("gate" if request.client else suite.rule)
+    return job_for_rule("gate" if request.client else request.rule or suite.rule)
 
 
 def job_of(plan: Plan) -> Job:

@@ -36,6 +36,8 @@ class CompareJob(Job):
         if any(isinstance(case, CommitCase) for case in work.cases.values()):
             arms = [for_a_repository(arm) if isinstance(arm, AgentArm) else arm for arm in work.arms]
             work = work._replace(arms=arms)
+        if suite.settings.rule != cls.rule:
+            work = work.as_a_one_off(cls.rule)
         return with_named_baseline(work, request, config.home) if request.against else work
 
     @classmethod

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.suites import Suite
 from pitbird.tasks_lib.jobs.job import Job, Tables, Work
-from pitbird.tasks_lib.model import AnyArm, Request, Verdict, digest
+from pitbird.tasks_lib.model import AnyArm, Request, Verdict
 from pitbird.tasks_lib.model.evidence import DriftEvidence, Evidence
 from pitbird.tasks_lib.rules.drift import drift_verdicts
 from pitbird.tasks_lib.rules.series import DriftSeries
@@ -28,8 +28,8 @@ class DriftJob(Job):
     @classmethod
     def plan_work(cls, request: Request, suite: Suite, arms: Sequence[AnyArm], config: Config) -> Work:
         work = super().plan_work(request, suite, arms, config)
-        if request.case:
-            work = work._replace(arms=[_as_a_one_off(arm, request) for arm in work.arms])
+        if request.case:  # it changes the cases' versions, which would restart the usual series
+            work = work.as_a_one_off(request.case)
         if apart := ", ".join(arm.name for arm in work.arms if arm.overridden):
             work.notes.append(f"The options change what {apart} is asked, so this run stays out of its usual series.")
         return work
@@ -60,11 +60,6 @@ class DriftJob(Job):
                 title = f"pitbird: {suite} has been blind to {verdict.arm} for {evidence.blind_nights} nights"
                 notices.append(Notice((series, "blind since", evidence.last_night), title, body))
         return notices
-
-
-def _as_a_one_off(arm: AnyArm, request: Request) -> AnyArm:
-    """`--case` changes the cases' versions, which would restart the usual series."""
-    return replace(arm, overridden=True, settings_hash=digest(arm.settings_hash, request.case))
 
 
 def _watched(verdicts: Sequence[Verdict]) -> list[tuple[Verdict, DriftEvidence]]:

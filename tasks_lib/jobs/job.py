@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol
 
+from msgspec.structs import replace
+
 from pitbird.tasks_lib.arms.agents.own_project import for_cases
 from pitbird.tasks_lib.cases.store import CaseStore
 from pitbird.tasks_lib.cases.suite import SuiteReader, read_suite
@@ -27,6 +29,7 @@ from pitbird.tasks_lib.model import (
     Request,
     Result,
     Verdict,
+    digest,
 )
 from pitbird.tasks_lib.model.evidence import FaultResult
 from pitbird.tasks_lib.model.history import PastArm, RunTally
@@ -53,6 +56,11 @@ class Work(NamedTuple):
     cases: Mapping[str, Case]
     repeats: int
     notes: list[str]
+
+    def as_a_one_off(self, why: object) -> "Work":
+        """Keep its arms' trials out of a canary's series."""
+        arms = [replace(arm, overridden=True, settings_hash=digest(arm.settings_hash, why)) for arm in self.arms]
+        return self._replace(arms=arms)
 
 
 class Tables(Protocol):
@@ -86,6 +94,7 @@ class Job(TrialRules, ABC):
     regrade_rule: ClassVar[str]
     paired: ClassVar[bool] = False  # candidates are compared with a baseline, case by case
     shows_consistency: ClassVar[bool] = True
+    noun: ClassVar[str] = "case"
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)

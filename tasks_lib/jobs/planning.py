@@ -67,10 +67,13 @@ class Planned(NamedTuple):
     offers: Sequence[Offered]
 
 
-def has_baseline(request: Request, config: Config) -> bool:
-    """Whether a lone `--model` on this suite is compared with another arm."""
+def against_a_baseline(request: Request, config: Config) -> Request:
+    """Make a lone model's request a comparison, on a canary or a case file too."""
     settings = checked_suite(request, config).settings
-    return job_for_request(request, settings).paired and bool(settings.baseline or settings.arms)
+    if not (baseline := request.baseline or settings.baseline or next(iter((*settings.arms, *config.arms)), None)):
+        fix = "Add today's model under [arms] in pitbird.toml."
+        raise PitbirdError(request.suite, "there is no arm to compare the model with", fix)
+    return dataclasses.replace(request, arms=(baseline,), baseline=baseline, rule="compare")
 
 
 def make_plan(run_id: str, request: Request, config: Config, history: History) -> Planned:

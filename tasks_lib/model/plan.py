@@ -40,6 +40,7 @@ class Request:
     fresh: bool = False
     against: str | None = None
     case: tuple[str, ...] = ()  # each is FIELD=TEMPLATE
+    rule: str | None = None  # in place of the suite's
 
 
 class Plan(Record, frozen=True, omit_defaults=False):

@@ -10,6 +10,8 @@ from pitbird.tasks_lib.system.text import brief, plain
 ELEMENTS = dict.fromkeys(FAILED, "failure") | {"error": "error", "skipped": "skipped", "unchecked": "skipped"}
 COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
+REPLY_CHARS = 4000
+
 
 def junit(report: RunReport, plan: Plan, trials: Iterable[Json]) -> str:
     root = Element("testsuites", name=plain(f"pitbird {plan.suite}"))
@@ -28,7 +30,11 @@ def junit(report: RunReport, plan: Plan, trials: Iterable[Json]) -> str:
         test("verdict", verdict.arm, 0, problem, f"{verdict.result}: {verdict.reasons[0]}", "\n".join(verdict.reasons))
     for trial in trials:
         name = trial["case_id"] + (f" #{trial['repeat']}" if plan.repeats > 1 else "")
-        body = f"{trial['detail'] or ''}\n\n{(trial['answer'] or '')[:4000]}".strip()
+        answer = trial["answer"] or ""
+        rest = f"\n… and {len(answer) - REPLY_CHARS:,} more characters, in `pitbird report`" * (
+            len(answer) > REPLY_CHARS
+        )
+        body = f"{trial['detail'] or ''}\n\n{answer[:REPLY_CHARS]}{rest}".strip()
         outcome = trial["outcome"]
         test(trial["arm"], name, trial["seconds"], ELEMENTS.get(outcome), trial["reason"] or outcome, body)
     for group in (root, *suites.values()):

@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 
 from pitbird.tasks_lib.model import Json
-from pitbird.tasks_lib.report.sections import RunReport, VerdictSection, verdict_section
+from pitbird.tasks_lib.report.sections import FailureSection, RunReport, VerdictSection, verdict_section
+from pitbird.tasks_lib.report.text import more_rows
 from pitbird.tasks_lib.rollout.moves import RolloutStatus
 from pitbird.tasks_lib.system.text import brief
 
@@ -35,16 +36,18 @@ def verdict_markdown(section: VerdictSection) -> str:
 
 def run_markdown(report: RunReport) -> str:
     parts = [f"## pitbird: {escaped(report.suite)}", *map(verdict_markdown, report.verdicts)]
-    if rows := [
-        [section.arm, case.case_id + " (lost)" * case.lost, case.reason, brief(case.gist, 120)]
-        for section in sorted(report.failures, key=lambda section: section.arm)
-        for case in section.cases
-        if not section.is_baseline
-    ]:
-        parts += ["### Failures", table([["Arm", "Case", "Reason", "Detail"], *rows[:SHOWN_FAILURES]])]
+    if rows := [row for section in report.failures if not section.is_baseline for row in _failures(section)]:
+        parts += ["### Failures", table([["Arm", "Case", "Reason", "Detail"], *rows])]
     parts += ["### Fields", table(report.fields)] if report.fields else []
     parts += ["### Scores", table(report.scores), *map(escaped, report.notes)]
-    return "\n\n".join([*parts, f"Run `{report.run_id}`\n"])
+    ending = f"`pitbird report {report.run_id}` shows every failure and reply."
+    return "\n\n".join([*parts, *filter(None, [report.next_step]), ending]) + "\n"
+
+
+def _failures(section: FailureSection) -> list[list[str]]:
+    shown = section.cases[:SHOWN_FAILURES]
+    rows = [[section.arm, case.case_id + " (lost)" * case.lost, case.reason, brief(case.gist, 120)] for case in shown]
+    return rows + [[section.arm, *row] for row in more_rows(section.failed_cases - len(shown), "the report", 2)]
 
 
 def rollout_markdown(status: RolloutStatus) -> str:

@@ -1,6 +1,6 @@
 """The sections of a report. Each is built once here, and drawn as HTML, Markdown or terminal text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pitbird.tasks_lib.jobs.job import Job
@@ -62,7 +62,8 @@ class FailureSection(NamedTuple):
     arm: str
     is_baseline: bool
     counts: str
-    cases: list[FailedCase]
+    cases: list[FailedCase]  # the first of them
+    failed_cases: int
     ungraded: list[str]
     flips: list[str]
 
@@ -76,6 +77,7 @@ class RunReport(NamedTuple):
     fields: Table
     notes: list[str]
     next_step: str | None
+    recommendation: str
 
 
 def verdict_section(verdict: Verdict, baseline: str | None = None) -> VerdictSection:
@@ -83,9 +85,9 @@ def verdict_section(verdict: Verdict, baseline: str | None = None) -> VerdictSec
     section = VerdictSection(verdict.arm, verdict.result, *STYLES[verdict.result], heading, verdict.reasons)
     match verdict.evidence:
         case CompareEvidence(smoke_test=False, low=float(low), difference=float(centre), high=float(high)) as evidence:
-            limit = evidence.margin or 0, "tolerance"
+            limit = evidence.margin or 0, "loss that is tolerated"
             if evidence.worst_case not in (None, evidence.margin) and verdict.result != "reject":
-                limit = evidence.worst_case or 0, "worst case allowed"
+                limit = evidence.worst_case or 0, "largest loss that is allowed"
             return section._replace(interval=Interval(low, centre, high, *limit))
         case GateEvidence() as evidence:
             return section._replace(
@@ -105,7 +107,17 @@ def run_report(summary: Json, job: Job) -> RunReport:
     failures = [section for arm in arms if (section := _failure_section(summary, arm))]
     scores, notes = score_table(summary["scores"]), score_notes(summary)
     sections = verdicts, failures, scores, field_table(summary), notes
-    return RunReport(summary["run_id"], summary["suite"], *sections, _next_step(summary, job))
+    return RunReport(
+        summary["run_id"], summary["suite"], *sections, _next_step(summary, job), _recommendation(verdicts, baseline)
+    )
+
+
+def _recommendation(verdicts: Sequence[VerdictSection], baseline: str | None) -> str:
+    arms = {result: " or ".join(v.arm for v in verdicts if v.result == result) for result in STYLES}
+    promoted, held, rejected = arms["promote"], arms["hold"], arms["reject"]
+    sentences = [f"You can move from {baseline} to {promoted}." if promoted else f"Stay with {baseline}."]
+    sentences += [f"Nothing is decided yet on {held}."] * bool(held) + [f"Do not move to {rejected}."] * bool(rejected)
+    return " ".join(sentences) if baseline and verdicts else ""
 
 
 def _failure_section(summary: Json, arm: str) -> FailureSection | None:
@@ -119,7 +131,8 @@ def _failure_section(summary: Json, arm: str) -> FailureSection | None:
     others = (row for row in reasons if row["outcome"] not in FAILED)
     ungraded = [f"{row['trials']:,} {row['outcome']} ({row['reason']}): {brief(row['example'], 200)}" for row in others]
     flipped = [line for row in flips for line in _flipped(row, summary["baseline"])]
-    return FailureSection(arm, arm == summary["baseline"], counts or "none", cases, ungraded, flipped)
+    total = failures[0]["failed_cases"] if failures else 0
+    return FailureSection(arm, arm == summary["baseline"], counts or "none", cases, total, ungraded, flipped)
 
 
 def _flipped(row: Json, baseline: str) -> Iterator[str]:

@@ -8,21 +8,22 @@ from rich.table import Table
 from rich.text import Text
 
 from pitbird.tasks_lib.report.console import line, table
+from pitbird.tasks_lib.report.excerpts import line_kinds
 from pitbird.tasks_lib.report.sections import FailureSection, RunReport, VerdictSection, verdict_section
 from pitbird.tasks_lib.report.text import route_evidence
 from pitbird.tasks_lib.rollout.moves import RolloutStatus
 from pitbird.tasks_lib.rules.routes import Route
+from pitbird.tasks_lib.system.figures import counted
 from pitbird.tasks_lib.system.text import brief, plain
 
 COLOURS = {"good": "green", "unsure": "yellow", "bad": "red"}
-DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
-SHOWN_FAILURES, SHOWN_BASELINE_FAILURES = 8, 3
+DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan", "f": "bold"}
+SHOWN_FAILURES, SHOWN_BASELINE_FAILURES, SHOWN_MOVES = 8, 3, 10
 
 
 def coloured_diff(diff: str) -> Text:
-    lines = (line for line in plain(diff).splitlines() if not line.startswith(("diff --git", "index ", "--- ")))
-    styled = (Text(line, "bold" if line.startswith("+++ ") else DIFF_COLOURS.get(line[:1], "")) for line in lines)
-    return Text("\n").join(styled)
+    lines = zip(diff.removesuffix("\n").split("\n"), line_kinds(diff), strict=False)
+    return Text("\n").join(Text(plain(line.removesuffix("\r")), DIFF_COLOURS.get(kind, "")) for line, kind in lines)
 
 
 def print_verdict(console: Console, section: VerdictSection) -> None:
@@ -53,7 +54,9 @@ def print_run(console: Console, report: RunReport) -> None:
 def _print_failures(console: Console, section: FailureSection) -> None:
     line(console, f"Failures of {section.arm}: {section.counts}", "bold")
     shown = section.cases[: SHOWN_BASELINE_FAILURES if section.is_baseline else SHOWN_FAILURES]
-    for text in (*(f"{case.case_id}: {case.reason}, {brief(case.gist, 150)}" for case in shown), *section.ungraded):
+    listed = [f"{case.case_id}: {case.reason}, {brief(case.gist, 150)}" for case in shown]
+    more = [f"and {left:,} more, in `pitbird report`"] if (left := section.failed_cases - len(shown)) else []
+    for text in (*listed, *more, *section.ungraded):
         line(console, text, indent=2, bullet="- ")
     for text in section.flips:
         line(console, text, indent=2)
@@ -80,7 +83,9 @@ def print_rollout(console: Console, status: RolloutStatus) -> None:
     line(console)
     if status.stage != "finished":
         print_verdict(console, verdict_section(status.verdict))
-    for stage in status.history[-10:]:
+    if (earlier := len(status.history) - SHOWN_MOVES) > 0:
+        line(console, f"`pitbird report {status.rollout}` has {counted(earlier, 'earlier move')}.", "dim")
+    for stage in status.history[-SHOWN_MOVES:]:
         line(console, f"{stage.at:%Y-%m-%d %H:%M}  {stage.stage}: {stage.why}", "dim")
 
 

@@ -1,7 +1,7 @@
 """The tables and notes that reports are made of."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from pitbird.tasks_lib.model import Json
 from pitbird.tasks_lib.model.evidence import CriterionResult, FaultResult
@@ -19,6 +19,11 @@ def gist(detail: str | None) -> str:
         return lines[0]
     errors = (line for line in reversed(lines) if re.match(r"FAILED \S+::|\w*(Error|Exception)\b", line))
     return next(errors, " ".join(lines))
+
+
+def more_rows(count: int, where: str, other_columns: int) -> Table:
+    """The last row of a table that was cut short, or none."""
+    return [[f"and {count:,} more, in {where}", *[""] * other_columns]] * (count > 0)
 
 
 def score_table(scores: list[Json]) -> Table:
@@ -43,6 +48,58 @@ def score_table(scores: list[Json]) -> Table:
     return [header, *map(cells, scores)]
 
 
+def arm_table(scores: list[Json]) -> Table:
+    """The scores, numbered as in the plot, and with each arm's model."""
+    header, *rows = score_table(scores)
+    numbered = enumerate(zip(rows, scores, strict=True), 1)
+    return [
+        ["Arm", "Model", *header[1:]],
+        *([f"{n}. {row[0]}", score["model"], *row[1:]] for n, (row, score) in numbered),
+    ]
+
+
+def quality_and_cost(scores: list[Json]) -> dict[str, Json]:
+    def cost_of_a_trial(score: Json) -> float | None:
+        if score["passed"]:  # this one also counts what reused trials cost their source
+            return None if score["cost_per_pass"] is None else score["cost_per_pass"] * score["pass_rate"]
+        return score["cost_usd"] / score["planned"] if score["cost_usd"] and score["planned"] else None
+
+    costs = ((score, cost_of_a_trial(score)) for score in scores)
+    return {s["arm"]: {"pass_rate": s["pass_rate"], "cost_per_1000": cost and 1000 * cost} for s, cost in costs}
+
+
+def latest(models: Mapping[str, Sequence[Json]]) -> dict[str, Json]:
+    return {name: results[-1] for name, results in models.items()}
+
+
+def standing(result: Json) -> str:
+    if not result["result"]:
+        return "the baseline"
+    return f"{result['result']} against {result['baseline']}" if result["baseline"] else f"{result['result']}, alone"
+
+
+def result_in_words(result: Json) -> str:
+    failures = sorted((result["failures"] or {}).items(), key=lambda item: -item[1])
+    causes = f" Failures: {', '.join(f'{count:,} {reason}' for reason, count in failures)}." * bool(failures)
+    passed = (
+        f"It passed {result['passed']:,} of {counted(result['graded'], 'trial')} on {counted(result['cases'], 'case')}"
+    )
+    return f"{passed}; the cost of 1,000 is {dollars(result['cost_per_1000'])}.{causes}"
+
+
+def model_table(models: Mapping[str, Sequence[Json]]) -> Table:
+    def cells(number: int, name: str, r: Json) -> list[str]:
+        figures = (
+            f"{percent(r['pass_rate'])} of {r['graded']:,}",
+            dollars(r["cost_per_1000"]),
+            duration(r["p50_seconds"]),
+        )
+        return [f"{number}. {name}", *figures, f"{r['started_at']:%Y-%m-%d}", standing(r)]
+
+    rows = (cells(number, *item) for number, item in enumerate(latest(models).items(), 1))
+    return [["Model", "Passed", "Cost of 1,000", "p50", "Last tried", "Verdict"], *rows]
+
+
 def field_table(summary: Json) -> Table:
     """The pass rate of each field on each arm, the lowest first. It is empty if no case has `fields`."""
     arms, rates = [score["arm"] for score in summary["scores"]], {(r["field"], r["arm"]): r for r in summary["fields"]}
@@ -52,9 +109,7 @@ def field_table(summary: Json) -> Table:
         return f"{percent(row['pass_rate'])} of {row['planned']:,}" if row else "–"
 
     rows = [[name, *(cell(rates.get((name, arm))) for arm in arms)] for name in names[:SHOWN_FIELDS]]
-    rows += [[f"and {len(names) - SHOWN_FIELDS:,} more, in `field_scores`", *[""] * len(arms)]] * (
-        len(names) > SHOWN_FIELDS
-    )
+    rows += more_rows(len(names) - SHOWN_FIELDS, "`field_scores`", len(arms))
     return [["Field", *arms], *rows] if rows else []
 
 
@@ -101,12 +156,12 @@ def fault_table(faults: Iterable[FaultResult]) -> Table:
 
 
 def route_evidence(route: Route) -> list[str]:
-    def standing(s: Standing) -> str:
+    def in_words(s: Standing) -> str:
         flips = f", wins {s.wins} and loses {s.losses}" if s.wins or s.losses else ""
         cost = "" if s.cost_per_pass is None else f", {dollars(s.cost_per_pass)} a pass"
         return f"{s.arm}: {s.passed} of {s.planned}{flips}{cost}{'' if s.passing else ' (not passing)'}"
 
-    return [standing(s) for s in route.evidence if route.cases]
+    return [in_words(s) for s in route.evidence if route.cases]
 
 
 def route_table(routes: Iterable[Route]) -> Table:

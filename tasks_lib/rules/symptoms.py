@@ -13,6 +13,7 @@ from pitbird.tasks_lib.rules.cause import blame
 from pitbird.tasks_lib.rules.detector import Baseline, Night, Vector
 from pitbird.tasks_lib.rules.series import WATCHED, DriftSeries
 
+SHOWN_CASES = 5
 NEAR_ONSET = 3
 TOKEN_SHIFT = 0.25
 
@@ -52,9 +53,14 @@ def with_symptoms(evidence: DriftEvidence, series: DriftSeries, twin: DriftSerie
     )
 
 
+def _first_few(cases: list[str]) -> str:
+    more = len(cases) - SHOWN_CASES
+    return ", ".join(cases[:SHOWN_CASES]) + f" and {more:,} more, which --json lists" * (more > 0)
+
+
 def describe_symptoms(evidence: DriftEvidence) -> list[str]:
     rates = f"{evidence.pass_rate:.0%} of trials, against {evidence.baseline_pass_rate:.0%} before"
-    moved = ", ".join(f"{case.case_id} ({case.before:.0%} to {case.after:.0%})" for case in (evidence.moved or ())[:5])
+    moved = _first_few([f"{case.case_id} ({case.before:.0%} to {case.after:.0%})" for case in evidence.moved or ()])
     odds = ", ".join(f"{cause} {share:.0%}" for cause, share in (evidence.chances or {}).items())
     suspects = "; ".join(f"{c.what} {c.before} to {c.after} on {c.day}" for c in evidence.changes or ())
     changed = f"Changed around then (suspects, not proof): {suspects}."
@@ -102,8 +108,8 @@ def describe_sensitivity(evidence: DriftEvidence) -> list[str]:
     reach = f"can catch an even drop of about {drop * 100:.0f} points" if drop else "is too small to catch an even drop"
     reasons = [f"This suite {reach} within a week."]
     if poor := evidence.poor_sensors:
-        listed = ", ".join(f"{case} ({rate:.0%})" for case, rate in list(poor.items())[:5])
-        reasons.append(f"Cases that tell little, near 50% or never passing: {listed}{' and more' * (len(poor) > 5)}.")
+        listed = _first_few([f"{case} ({rate:.0%})" for case, rate in poor.items()])
+        reasons.append(f"Cases that tell little, near 50% or never passing: {listed}.")
     return reasons
 
 

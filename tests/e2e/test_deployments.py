@@ -43,6 +43,9 @@ def test_watch_triggers_new_model_which_a_process_worker_runs_to_a_verdict(pitbi
     prefect_api("/work_pools/", {"name": "pitbird", "type": "process"})
     prefect("deploy", "--all")
     deployed = {entry["name"]: entry for entry in prefect_api("/deployments/filter", {})}
+    is_on = {name: entry["schedules"][0]["active"] for name, entry in deployed.items() if entry["schedules"]}
+    assert is_on == {"nightly": True, "weekly": True, "watch": True, "rollout": False}
+    assert deployed["new-model"]["description"] == "Compare a model that has just launched with a suite's baseline."
     for entry in deployed.values():
         prefect_api(f"/deployments/{entry['id']}/pause_deployment", {})
     assert deployed["nightly"]["schedules"][0]["schedule"]["cron"] == "17 2 * * *"

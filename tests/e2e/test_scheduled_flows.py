@@ -1,10 +1,13 @@
 """The flows that run with nobody watching, and the state that each ends in."""
 
 import asyncio
+from pathlib import Path
 
+from pitbird.commands.drift import suite_series
 from pitbird.flows import deployments
+from pitbird.tasks_lib.arms.validation import load_config
 from tests.endpoint import echo, error
-from tests.helpers import arms, free_port, numbered_cases, write
+from tests.helpers import arms, free_port, numbered_cases, prefect_api, write
 from tests.rig import Rig
 from tests.watches import suite, watching
 
@@ -66,8 +69,39 @@ def test_a_retried_flow_goes_on_from_its_journal(endpoint, sql, monkeypatch):
         return real(verdicts)
 
     monkeypatch.setattr(deployments, "final_state", flaky)
-    assert deployments.new_model("m", numbered_cases(5), server.url, "1/2", 1.0, return_state=True).name == "Promote"
-    assert (len(server.bodies), len(sql("FROM runs"))) == (5, 1)
+    write({"pitbird.toml": arms(server.url, "old")})
+    state = deployments.new_model("m", numbered_cases(5), return_state=True)
+    assert (state.name, len(server.bodies), len(sql("FROM runs"))) == ("Promote", 10, 1)
+    assert sql("SELECT baseline FROM runs") == [{"baseline": "old"}]
+    artifacts = prefect_api(
+        "/artifacts/filter", {"flow_runs": {"id": {"any_": [str(state.state_details.flow_run_id)]}}}
+    )
+    assert sorted(filter(None, (one["key"] for one in artifacts))) == [
+        "expectations-cases",
+        "scores-cases",
+        "verdict-cases",
+    ]
+
+
+def test_a_new_model_meets_a_canarys_arm_outside_its_series_and_a_rejection_needs_attention(endpoint, pitbird):
+    server = endpoint(lambda body: echo(body) if body["model"] == "old" else "no")
+    canary = f'[suites.s]\ncases = "{numbered_cases(30)}"\narms = ["old"]\nrule = "drift"\n'
+    write({"pitbird.toml": arms(server.url, "old") + canary})
+    states = [deployments.nightly(return_state=True), deployments.new_model("new", "s", return_state=True)]
+    runs = [prefect_api(f"/flow_runs/{state.state_details.flow_run_id}") for state in states]
+    assert [(run["state_name"], run["state_type"], "needs-attention" in run["tags"]) for run in runs] == [
+        ("Warming up", "COMPLETED", False),
+        ("Reject", "FAILED", True),
+    ]
+    assert {"ended:reject", "suite:s"} <= set(runs[1]["tags"])
+    assert [len(series.days) for series in suite_series(load_config(Path.cwd()), "s")[0].values()] == [1, 1]
+    assert suite_series(load_config(Path.cwd()), "s")[0]["old"].nights[0].trials.sum() == 30
+
+
+def test_a_new_model_with_nothing_to_meet_is_refused(endpoint):
+    server = endpoint()
+    state = deployments.new_model("m", numbered_cases(5), server.url, return_state=True)
+    assert ("no arm to compare" in state.message, server.bodies) == (True, [])
 
 
 def test_the_forms_budget_is_refused_for_a_model_with_no_price(endpoint):
@@ -76,6 +110,7 @@ def test_the_forms_budget_is_refused_for_a_model_with_no_price(endpoint):
     write({"pitbird.toml": suite + arms(server.url, "m", extra="price = {input = 1, output = 1}")})
     state = deployments.new_model("new", "s", budget=1.0, return_state=True)
     assert (state.name, "no known price" in state.message, server.bodies) == ("Failed", True, [])
+    assert ("`price` IN/OUT" in state.message, "--" in state.message) == (True, False)
 
 
 def test_the_scheduled_flow_rolls_back_fails_and_notifies(endpoint, monkeypatch):

@@ -216,7 +216,9 @@ def test_a_conversation_that_only_the_candidate_has_is_checked_and_counted(endpo
     async def story():
         for script, status in ((refund, 200), (lambda _: completion(calls=[("refund", "{")]), 502), (unknown, 400)):
             rig.candidate.script = script
-            async with post(rig, "/responses", previous_response_id=f"r{status}", tools=True, stream=stream) as response:
+            async with post(
+                rig, "/responses", previous_response_id=f"r{status}", tools=True, stream=stream
+            ) as response:
                 assert (response.status, "refund" in await response.text()) == (status, status == 200)
         await rig.settle()
 

@@ -3,7 +3,10 @@
 import asyncio
 import os
 import signal
-from contextlib import contextmanager
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import httpx2
@@ -23,6 +26,7 @@ from tests.helpers import (
     start,
     stopped_afterwards,
     until,
+    until_prefect,
     without_server,
     write,
 )
@@ -104,3 +108,34 @@ def test_serve_fires_a_schedule_and_a_drop_fails_the_run_and_notifies(pitbird, e
         run = finished_run("nightly", f"http://127.0.0.1:{port}/api")
     assert (run["state_name"], run["state_type"], run["auto_scheduled"]) == ("Drifted", "FAILED", True)
     assert [note["title"] for note in listener.bodies] == ["pitbird: m has drifted on canary"]
+
+
+def test_schedules_follow_the_config_and_a_busy_server_loses_no_submission(endpoint, tmp_path):
+    write({"pitbird.toml": (config := arms(endpoint().url, "a", "b"))})
+    port, env = free_port(), without_server(tmp_path / "prefect") | {"PREFECT_SERVER_DATABASE_TIMEOUT": "1"}
+    api = f"http://127.0.0.1:{port}/api"
+
+    def scheduled():
+        deployed = prefect_api("/deployments/filter", {}, api)
+        return len(deployed), [entry["name"] for entry in deployed if any(s["active"] for s in entry["schedules"])]
+
+    def submit(number):
+        asked = {"parameters": {"model": f"m{number}", "suite": "s"}, "state": {"type": "PAUSED"}}
+        return httpx2.post(f"{api}/deployments/{new_model}/create_flow_run", json=asked, timeout=60).status_code
+
+    with (
+        Path("serve.log").open("w") as log,
+        stopped_afterwards(start("serve", "--port", port, env=env, stdout=log, stderr=log)),
+    ):
+        until(lambda: "The UI is at" in Path("serve.log").read_text(), 200)
+        until_prefect(lambda: scheduled() == (5, []))
+        write({"pitbird.toml": config + '[rollouts.chat]\nprimary = "a"\ncandidate = "b"\n'})
+        until_prefect(lambda: scheduled() == (5, ["rollout"]))
+        new_model = prefect_api("/deployments/name/new-model/new-model", base=api)["id"]
+        with ThreadPoolExecutor(17) as pool, closing(sqlite3.connect(tmp_path / "prefect/prefect.db", 60)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            submitted = pool.map(submit, range(17))
+            time.sleep(3)
+            other.rollback()
+            assert list(submitted) == [201] * 17
+        assert prefect_api("/flow_runs/count", {"deployments": {"id": {"any_": [new_model]}}}, api) == 17

@@ -1,30 +1,12 @@
-"""The grid of cases and the tables that only a run's HTML report shows."""
+"""The tables that only a run's HTML report shows."""
 
-import msgspec
-
-from pitbird.tasks_lib.model import Json, Plan
-from pitbird.tasks_lib.report.text import Table
+from pitbird.tasks_lib.model import Json
+from pitbird.tasks_lib.report.text import Table, more_rows
 from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.system.figures import percent
 from pitbird.warehouse.history import Connection, rows
 
-GRID_TRIALS = 50_000
-GRID_CHARS = 30_000_000  # shared out among the texts, so that a large run still opens at once
-
-GRID = """
-    WITH tried AS (
-        SELECT case_id, bool_or(needed AND outcome NOT IN ('pass', 'unchecked')) AS troubled, list({{
-            arm: arm, repeat: repeat, outcome: if(needed, outcome, 'not_needed'), reason: if(needed, reason, NULL),
-            detail: cut(detail), reply: cut(coalesce(
-                diff, list_aggregate([c.name || '(' || c.arguments || ')' FOR c IN tool_calls], 'string_agg',
-                    chr(10)), answer))
-        }} ORDER BY repeat) AS trials
-        FROM pitbird_trials WHERE run_id = $run GROUP BY case_id
-    )
-    SELECT to_json({{case_id: case_id, prompt: cut(prompt), reference: cut(reference), tags: tags,
-        trials: trials}}) AS item
-    FROM tried JOIN (FROM cases WHERE run_id = $run) USING (case_id) ORDER BY troubled DESC, case_id LIMIT {cases}
-"""
+MOST_ROWS = 200
 GROUPS = {
     "Tag": "SELECT case_id, unnest(list_distinct(tags)) AS name, name AS rank FROM cases WHERE run_id = $run",
     "Input length": """
@@ -33,20 +15,11 @@ GROUPS = {
 }
 
 
-def case_grid(db: Connection, plan: Plan) -> tuple[int, list[msgspec.Raw]]:
-    """The number of cases, and as many of them as the page can hold, with their trials, as JSON."""
-    total = rows(db, "SELECT count(*) AS n FROM cases WHERE run_id = $run", run=plan.run_id)[0]["n"]
-    width = min(max(GRID_CHARS // (min(plan.trial_count, GRID_TRIALS) + 2 * total), 300), 50_000)
-    shortened = f"t[:{width}] || '… (the rest is in DuckDB)'"
-    db.execute(f"CREATE TEMP MACRO cut(t) AS CASE WHEN len(t) > {width} THEN {shortened} ELSE t END")
-    items = rows(db, GRID.format(cases=max(total * GRID_TRIALS // plan.trial_count, 1)), run=plan.run_id)
-    return total, [msgspec.Raw(row["item"]) for row in items]
-
-
 def failure_shapes(db: Connection, summary: Json, arms: list[str]) -> list[Table]:
     def pivot(title: str, cells: dict[tuple[str, str], str]) -> Table:
-        names = list(dict.fromkeys(name for name, _ in cells))[:40]
-        return [[title, *arms], *([name, *(cells.get((name, arm), "–") for arm in arms)] for name in names)]
+        names = list(dict.fromkeys(name for name, _ in cells))
+        shown = [[name, *(cells.get((name, arm), "–") for arm in arms)] for name in names[:MOST_ROWS]]
+        return [[title, *arms], *shown, *more_rows(len(names) - MOST_ROWS, "`tag_scores`", len(arms))]
 
     if not summary["reasons"]:
         return []

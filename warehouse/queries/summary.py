@@ -5,6 +5,7 @@ import json
 from pitbird.tasks_lib.jobs import job_of
 from pitbird.tasks_lib.model import Json
 from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.system.figures import counted, some
 from pitbird.warehouse.history import Connection, open_history, rows
 
 LISTED = 50
@@ -12,6 +13,11 @@ LISTED = 50
 SAME_MODEL = """
     SELECT list(DISTINCT arm ORDER BY arm) AS arms, served_model FROM trials
     WHERE run_id = $run AND served_model IS NOT NULL GROUP BY served_model HAVING count(DISTINCT model) > 1
+"""
+SERVED_BY = """
+    SELECT arm, histogram(provider) AS providers, histogram(served_model) AS models FROM trials
+    WHERE run_id = $run GROUP BY arm HAVING count(DISTINCT provider) > 1 OR count(DISTINCT served_model) > 1
+    ORDER BY arm
 """
 REUSED = """
     SELECT arm, reused_from AS run_id, count(*) AS trials, sum(reused_cost_usd) AS saved_usd FROM trials
@@ -33,6 +39,12 @@ def _same_model(arms: list[str], served_model: str) -> str:
     return f"{' and '.join(arms[:2])} were both answered by {served_model}: the endpoint may ignore the model's name."
 
 
+def _mixed(arm: str, providers: dict[str, int] | None, models: dict[str, int] | None) -> str:
+    kind, trials = ("providers", providers) if providers and len(providers) > 1 else ("models", models or {})
+    served = some([f"{name} ({counted(count, 'trial')})" for name, count in trials.items()])
+    return f"{arm} was served by {len(trials)} {kind}, so its figures are of that mix: {served}."
+
+
 def summarize(db: Connection, run: Run) -> Json:
     run.require_stored()
     header = rows(db, "SELECT * EXCLUDE (stage_id) FROM runs WHERE run_id = $run", run=run.id)[0]
@@ -41,7 +53,8 @@ def summarize(db: Connection, run: Run) -> Json:
     failures = f"""
         SELECT t.arm, t.case_id, arg_min(outcome, repeat) AS outcome, arg_min(reason, repeat) AS reason,
             arg_min(detail, repeat) AS detail, count(*) AS trials,
-                coalesce(any_value(f.rate < f.baseline_rate), false) AS lost
+                coalesce(any_value(f.rate < f.baseline_rate), false) AS lost,
+                count(*) OVER (PARTITION BY t.arm) AS failed_cases
         FROM trials t LEFT JOIN ({FLIPS}) f USING (arm, case_id)
         WHERE run_id = $run AND outcome IN ('soft_fail', 'hard_fail') GROUP BY t.arm, t.case_id
         QUALIFY row_number() OVER (PARTITION BY t.arm ORDER BY lost DESC, arg_min(outcome, repeat),
@@ -60,8 +73,10 @@ def summarize(db: Connection, run: Run) -> Json:
     scores = """
         SELECT s.* EXCLUDE (run_id, suite, kind, started_at), a.adapted
         FROM (FROM scores WHERE run_id = $run) s JOIN arms a USING (run_id, arm) ORDER BY a.position"""
+    notes = [_same_model(**row) for row in rows(db, SAME_MODEL, **values)]
+    notes += [_mixed(**row) for row in rows(db, SERVED_BY, **values)]
     return header | {
-        "notes": header["notes"] + [_same_model(**row) for row in rows(db, SAME_MODEL, **values)],
+        "notes": header["notes"] + notes,
         "reused": rows(db, REUSED, **values),
         "verdicts": [verdict | {"evidence": json.loads(verdict["evidence"])} for verdict in verdicts],
         "failures": rows(db, failures, **values),
