@@ -1,12 +1,15 @@
 """The steps of the `rollout` flow, which the command of that name shares."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from pitbird.tasks_lib.config.reading import Config
-from pitbird.tasks_lib.model import ApiArm, read_verdict
+from pitbird.tasks_lib.model import ApiArm, PitbirdError, read_verdict
 from pitbird.tasks_lib.model.evidence import GateEvidence, ReviewEvidence
 from pitbird.tasks_lib.model.settings import CompareSettings
 from pitbird.tasks_lib.rollout import moves
@@ -17,6 +20,7 @@ from pitbird.tasks_lib.rollout.volume import read_volume
 from pitbird.tasks_lib.rules.gate import GateArms, ProseReview, gate
 from pitbird.tasks_lib.rules.marks import judge_marks
 from pitbird.tasks_lib.runs.folder import Run
+from pitbird.tasks_lib.runs.packs import is_of_a_suite
 from pitbird.warehouse.history import Connection, open_history
 from pitbird.warehouse.proxy_records import load_records
 from pitbird.warehouse.queries import traffic
@@ -41,7 +45,7 @@ def _assess(rollout: Rollout, stage: Stage, now: datetime) -> RolloutStatus:
     load_records(rollout)
     arms = GateArms(rollout.candidate.name, rollout.primary.name, rollout.second_opinion.name)
     volume = read_volume(rollout.folder, stage.id)
-    with open_history(rollout.config.home) as db:
+    with open_history(rollout.config.home, needed=partial(_has_traffic, rollout.config.home)) as db:
         runs = traffic.stage_runs(db, rollout, stage)
         seen, causes = traffic.count_requests(db, runs, arms)
         recent, served = traffic.latest_requests(db), traffic.time_served(db, now)
@@ -79,6 +83,12 @@ def _assess(rollout: Rollout, stage: Stage, now: datetime) -> RolloutStatus:
         monthly_saving_usd=saving,
         notes=list(moves.volume_notes(volume, saving)),
     )
+
+
+def _has_traffic(home: Path, folder: str) -> bool:
+    with suppress(PitbirdError):
+        return not is_of_a_suite(folder) or bool(Run(home, folder).plan.request.client)
+    return False
 
 
 def _shadow_runs(db: Connection, rollout: Rollout) -> Iterator[tuple[str, GateArms, ReviewEvidence | None]]:

@@ -2,11 +2,13 @@
 
 import os
 import re
+import tempfile
 import threading
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,7 +32,8 @@ DAMAGED = re.compile(
     r"not a valid DuckDB|corrupt|checksum|could not read (all|enough) bytes|deserializ|replaying WAL", re.I
 )
 
-LOADING_MEMORY = "256MB"
+# Left alone, DuckDB holds all that it loads in memory, and writes it twice.
+WHILE_LOADING = {"memory_limit": "'128MB'", "threads": "1", "wal_autocheckpoint": "'1KB'"}
 LOADED_TOGETHER = 200
 
 _loading = threading.Lock()
@@ -144,26 +147,44 @@ def _catch_up(db: Connection, home: Path, stored: dict[str, Stored]) -> None:
     forgotten = list((home / FORGOTTEN).glob("[!.]*"))
     if current and not due and not forgotten:
         return
-    db.execute(f"SET memory_limit = '{LOADING_MEMORY}'")
-    db.begin()
-    if not current:
-        db.execute(f"{SCHEMA}; INSERT INTO pitbird_loaded VALUES ('', '{SCHEMA_STAMP}')")
     stale = [*due, *(run for name in due for run in stored[name].runs)]
     stale += [path.name for path in forgotten if path.name not in stored]
-    for table in (*LARGE, *SMALL, "pitbird_loaded"):
-        db.execute(f"DELETE FROM {table} WHERE run_id IN (SELECT unnest({literal(stale)}))")
-    for at in range(0, len(due), LOADED_TOGETHER):
-        folders = [home / "runs" / name for name in due[at : at + LOADED_TOGETHER]]
-        for table in LARGE:
-            db.execute(f"INSERT INTO {table} BY NAME {parquet([folder / f'{table}.parquet' for folder in folders])}")
-        load_results(db, [folder / RESULT for folder in folders])
-    stamps = literal([stored[name].stamp for name in due])
-    db.execute(f"INSERT INTO pitbird_loaded SELECT unnest({literal(due)}), unnest({stamps})")
-    db.commit()
-    db.execute("RESET memory_limit")
+    load = partial(_load, db, {home / "runs" / name: stored[name].stamp for name in due}, stale, current)
+    try:
+        with _with_settings(db, WHILE_LOADING):
+            load()
+    except duckdb.OutOfMemoryException:  # its rows are very long
+        load()
     for path in forgotten:
         if not (home / "runs" / path.name).exists() or path.name in due:  # else it is still being removed
             path.unlink(missing_ok=True)
+
+
+@contextmanager
+def _with_settings(db: Connection, settings: dict[str, str]) -> Iterator[None]:
+    db.execute("".join(f"SET {name} = {value};" for name, value in settings.items()))
+    try:
+        yield
+    finally:
+        db.execute("".join(f"RESET {name};" for name in settings))
+
+
+def _load(db: Connection, stamps: dict[Path, str], stale: list[str], has_the_schema: bool) -> None:
+    """Delete the rows of the `stale` runs, and add those of these folders: all of that, or none."""
+    folders = list(stamps)
+    with db.cursor() as transaction:
+        transaction.begin()
+        if not has_the_schema:
+            transaction.execute(f"{SCHEMA}; INSERT INTO pitbird_loaded VALUES ('', '{SCHEMA_STAMP}')")
+        for table in (*LARGE, *SMALL, "pitbird_loaded"):
+            transaction.execute(f"DELETE FROM {table} WHERE run_id IN (SELECT unnest({literal(stale)}))")
+        for some in (folders[at : at + LOADED_TOGETHER] for at in range(0, len(folders), LOADED_TOGETHER)):
+            for table in LARGE:
+                transaction.execute(f"INSERT INTO {table} BY NAME {parquet([f / f'{table}.parquet' for f in some])}")
+            load_results(transaction, [folder / RESULT for folder in some])
+        names, marks = literal([folder.name for folder in folders]), literal(list(stamps.values()))
+        transaction.execute(f"INSERT INTO pitbird_loaded SELECT unnest({names}), unnest({marks})")
+        transaction.commit()
 
 
 def _undamaged(home: Path, runs: Iterable[str]) -> Iterator[str]:
@@ -195,7 +216,10 @@ def load_results(db: Connection, paths: Sequence[Path]) -> None:
         return f"{table}: 'STRUCT({fields})[]'"
 
     shape = f"columns = {{{', '.join(map(listed, SMALL))}}}, format = 'newline_delimited', hive_partitioning = false"
-    db.execute(f"CREATE TEMP TABLE pitbird_results AS FROM read_json({sql_paths(paths)}, {shape})")
+    with tempfile.NamedTemporaryFile(prefix="pitbird-results-") as joined:  # DuckDB is slow to open each file
+        joined.writelines(path.read_bytes().strip() + b"\n" for path in paths)
+        joined.flush()
+        db.execute(f"CREATE TEMP TABLE pitbird_results AS FROM read_json({sql_paths([Path(joined.name)])}, {shape})")
     for table in SMALL:
         db.execute(f"INSERT INTO {table} SELECT item.* FROM (SELECT unnest({table}) AS item FROM pitbird_results)")
     db.execute(f"DROP TABLE pitbird_results; {UPGRADE_TABLES}")

@@ -13,7 +13,7 @@ import msgspec
 from pitbird.tasks_lib.model import Case
 from pitbird.tasks_lib.model.case import AnyCase
 
-IN_MEMORY_BYTES = 24 << 20
+IN_MEMORY_BYTES = 16 << 20
 
 Decode = Callable[[bytes], Case]
 
@@ -47,21 +47,25 @@ class CaseStore(MutableMapping[str, Case]):
     @classmethod
     def read(cls, path: Path, decode: Decode) -> "CaseStore":
         """Open a file that has a case on each line."""
-        store = cls()
+        store, offset = cls(), 0
         with path.open("rb", buffering=1 << 20) as lines:
             file = _File(lines.fileno(), decode)
             for line in lines:
-                case, offset, store._bytes = decode(line), store._bytes, store._bytes + len(line)
-                store._held[case.id] = case if store._bytes < IN_MEMORY_BYTES else _OnDisk(file, offset, len(line))
+                case = decode(line)
+                store._held[case.id] = case if store._has_room(line) else _OnDisk(file, offset, len(line))
+                offset += len(line)
         return store
+
+    def _has_room(self, line: bytes) -> bool:
+        self._bytes += len(line) * (1 if line.isascii() else 4)  # one emoji widens all of a string
+        return self._bytes < IN_MEMORY_BYTES
 
     def __getitem__(self, case_id: str) -> Case:
         held = self._held[case_id]
         return held.read() if isinstance(held, _OnDisk) else held
 
     def __setitem__(self, case_id: str, case: Case) -> None:
-        self._bytes += len(line := msgspec.json.encode(case))
-        self._held[case_id] = case if self._bytes < IN_MEMORY_BYTES else self._write(line)
+        self._held[case_id] = case if self._has_room(line := msgspec.json.encode(case)) else self._write(line)
 
     def _write(self, line: bytes) -> _OnDisk:
         if not self._overflow:

@@ -20,7 +20,7 @@ from pitbird.tasks_lib.model import Case, CodeCase, PitbirdError, PromptCase, di
 from pitbird.tasks_lib.system.figures import counted
 from pitbird.tasks_lib.system.secrets import Hit, secret_among
 
-SCANNED_TOGETHER = 100
+SCANNED_TOGETHER = 50
 NEEDS = {"extract": "`target` or `expected`", "tolerance": "`fields`, or a `target` that is a number"}
 
 

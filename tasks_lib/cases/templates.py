@@ -106,7 +106,9 @@ class Templates:
             case [nodes.Output(nodes=[_])] if whole := ONE_EXPRESSION.fullmatch(value):  # it keeps its type
                 evaluate = JINJA.compile_expression(whole[1], undefined_to_none=False)
                 return lambda variables: msgspec.to_builtins(evaluate(variables), enc_hook=_plain)
-        return JINJA.from_string(value).render
+        template = JINJA.from_string(value)
+        template.globals = dict(template.globals)  # a chain of maps is slow to copy, which each render does
+        return template.render
 
     def render(self, row: Json, place: str) -> Json:
         by_name = {WHOLE_ROW: Columns(row)} | {field_name(name): value for name, value in row.items()}

@@ -46,6 +46,8 @@ def bare(text: str) -> str:
     for _ in range(0 if text.isalnum() else MOST_WRAPPERS):
         lead = LEADING.match(text)
         inner = text[lead.end() if lead else 0 :].rstrip(TRAILING)
+        if inner.isalnum():
+            return inner
         if len(inner) < 2000 and (wrapped := WRAPPED.fullmatch(inner)):
             inner = wrapped[wrapped.lastgroup or 0]
         if not inner.strip() or inner == text:
@@ -78,7 +80,8 @@ def wanted_number(target: str) -> Number | None:
 
 
 def is_right(answer: str, target: str, tolerance: Number | None = None) -> bool:
-    if answer == target or BESIDE_A_SIGN.sub("", given := bare(answer)) == BESIDE_A_SIGN.sub("", bare(target)):
+    given, right = bare(answer), bare(target)
+    if given == right or BESIDE_A_SIGN.sub("", given) == BESIDE_A_SIGN.sub("", right):
         return True
     if not ((wanted := wanted_number(target)) and (number := number_in(given))):
         return False

@@ -26,7 +26,7 @@ def folded(text: str) -> str:
     """In lower case, with plain quotes and dashes, and one space for any white space."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text.translate(TYPOGRAPHY))
-    return SPACES.sub(" ", text.casefold())
+    return text.casefold() if text.isalnum() else SPACES.sub(" ", text.casefold())
 
 
 def _ungrouped(text: str) -> str:

@@ -27,8 +27,13 @@ MEDIA = re.compile(
     rb"(?:data:(?:image/(?!svg)|audio/|video/|font/|application/pdf)[\w.+-]*;base64,|(?<![\w+/])(?:%b))(?:[A-Za-z0-9+/]++|\\{1,8}/)++"
     % b"|".join(MEDIA_MARKS[1:])
 )
-ESCAPE = re.compile(rb"""\\{1,8}u00([0-7][0-9a-fA-F])|%([0-7][0-9A-F])|\\{1,8}([nrt"'/])|&(quot|#34|#39|#x27|amp);""")
-COLOUR = re.compile(rb"(?:\x1b|\\x1b|\\033)\[[\d;]{0,20}m")
+# Each of these starts with a literal, which makes it many times quicker to look for than one pattern for all.
+ESCAPES = {
+    b"\\": re.compile(rb"""\\\\{0,7}(?:u00([0-7][0-9a-fA-F])|([nrt"'/]))"""),
+    b"%": re.compile(rb"%([0-7][0-9A-F])()"),
+    b"&": re.compile(rb"&()(quot|#34|#39|#x27|amp);"),
+}
+COLOURS = {b"\x1b": re.compile(rb"\x1b\[[\d;]{0,20}m"), b"\\": re.compile(rb"\\(?:x1b|033)\[[\d;]{0,20}m")}
 ESCAPED = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"amp": b"&"}
 ESCAPED |= dict.fromkeys((b"quot", b"#34", b"#39", b"#x27"), b'"')
 
@@ -68,7 +73,7 @@ def find_secret(content: str | bytes, allow: Iterable[str] = (), path: str = "")
 def _secrets(content: bytes) -> Iterator[tuple[str, str, int]]:
     """Each with its kind and line. Tool output is often JSON inside JSON, so the text is also read unescaped."""
     content = MEDIA.sub(b" ", content) if any(mark in content for mark in MEDIA_MARKS) else content
-    for text in dict.fromkeys((content, _unescaped(content))):
+    for text in (content,) if (plain := _unescaped(content)) == content else (content, plain):
         for finding in filter(attrgetter("visible"), scanner().scan(text)):
             details = finding.to_dict(redact=False)
             secret, kind = details["secret"], details["rule_id"].rpartition(".")[2]
@@ -78,10 +83,13 @@ def _secrets(content: bytes) -> Iterator[tuple[str, str, int]]:
 
 def _unescaped(content: bytes) -> bytes:
     def plain(escape: re.Match[bytes]) -> bytes:
-        code = escape[1] or escape[2]
-        return bytes([int(code, 16)]) if code else ESCAPED.get(escape[3] or escape[4], escape[3])
+        return bytes([int(escape[1], 16)]) if escape[1] else ESCAPED.get(escape[2], escape[2])
 
-    return COLOUR.sub(b"", ESCAPE.sub(plain, content))
+    for first, pattern in ESCAPES.items():
+        content = pattern.sub(plain, content) if first in content else content
+    for first, pattern in COLOURS.items():
+        content = pattern.sub(b"", content) if first in content else content
+    return content
 
 
 def _looks_random(value: str) -> bool:

@@ -18,4 +18,5 @@ def extracted(pattern: str | None, text: str) -> str | None:
     """Models write `**Answer:** 4`, so such marks are set aside, unless the pattern looks for them."""
     if pattern is None:
         return text
-    return last_match(pattern, text if r"\*" in pattern else LABEL.sub(r"\2:", BOLD.sub(r"\1", text)))
+    has_marks = ("*" in text or "_" in text) and r"\*" not in pattern
+    return last_match(pattern, LABEL.sub(r"\2:", BOLD.sub(r"\1", text)) if has_marks else text)
