@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pitbird.tasks_lib.config.reading import Config
+from pitbird.tasks_lib.jobs import job_for_rule
 from pitbird.tasks_lib.model import ApiArm, PitbirdError, read_verdict
 from pitbird.tasks_lib.model.evidence import GateEvidence, ReviewEvidence
 from pitbird.tasks_lib.model.settings import CompareSettings
@@ -87,7 +88,7 @@ def _assess(rollout: Rollout, stage: Stage, now: datetime) -> RolloutStatus:
 
 def _has_traffic(home: Path, folder: str) -> bool:
     with suppress(PitbirdError):
-        return not is_of_a_suite(folder) or bool(Run(home, folder).plan.request.client)
+        return not is_of_a_suite(folder) or job_for_rule(Run(home, folder).plan.rule).replays_traffic
     return False
 
 

@@ -62,7 +62,8 @@ def _run_page(db: Connection, run: Run, summary: Json, report: RunReport) -> Jso
     arms, (total, cases) = [score["arm"] for score in summary["scores"]], case_list(db, plan, job.paired_baseline)
     series = job.series(run, tables)
     listed: Json = {"arms": arms, "judged": arms if job.paired else plan.candidates, "baseline": job.paired_baseline}
-    listed |= {"has_tries": plan.repeats > 1 and plan.kind != "proxy", "noun": job.noun, "total": total, "cases": cases}
+    listed |= {"has_tries": plan.repeats > 1 and plan.kind != "proxy", "total": total, "cases": cases}
+    listed["noun"] = "request" if job.replays_traffic else "case"
     return {"title": plan.suite, "run": summary, "report": report, "verdicts": report.verdicts, "cases": listed} | {
         "shapes": failure_shapes(db, summary, arms),
         "consistency": consistency(db, run) if job.shows_consistency else None,

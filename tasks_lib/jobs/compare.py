@@ -11,6 +11,7 @@ from pitbird.tasks_lib.cases.suite import read_suite
 from pitbird.tasks_lib.config.reading import Config
 from pitbird.tasks_lib.config.suites import Suite
 from pitbird.tasks_lib.grading.replies import differs_in_format_alone
+from pitbird.tasks_lib.jobs import job_for_rule
 from pitbird.tasks_lib.jobs.against import named_replies, with_named_baseline
 from pitbird.tasks_lib.jobs.compare_stages import CompareStages, context_of
 from pitbird.tasks_lib.jobs.job import Job, Tables, Work, tables_for
@@ -36,7 +37,7 @@ class CompareJob(Job):
         if any(isinstance(case, CommitCase) for case in work.cases.values()):
             arms = [for_a_repository(arm) if isinstance(arm, AgentArm) else arm for arm in work.arms]
             work = work._replace(arms=arms)
-        if suite.settings.rule != cls.rule:
+        if job_for_rule(suite.settings.rule) is not cls:
             work = work.as_a_one_off(cls.rule)
         return with_named_baseline(work, request, config.home) if request.against else work
 

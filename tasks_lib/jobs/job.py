@@ -94,7 +94,7 @@ class Job(TrialRules, ABC):
     regrade_rule: ClassVar[str]
     paired: ClassVar[bool] = False  # candidates are compared with a baseline, case by case
     shows_consistency: ClassVar[bool] = True
-    noun: ClassVar[str] = "case"
+    replays_traffic: ClassVar[bool] = False
 
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)

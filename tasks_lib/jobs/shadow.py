@@ -39,7 +39,7 @@ from pitbird.tasks_lib.system.lenient_json import as_dict
 class ShadowJob(Job):
     rule = regrade_rule = "gate"
     shows_consistency = False
-    noun = "request"
+    replays_traffic = True
 
     @classmethod
     def plan_work(cls, request: Request, suite: Suite, arms: Sequence[AnyArm], config: Config) -> Work:

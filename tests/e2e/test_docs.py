@@ -58,7 +58,7 @@ STEPS = {
         Step("import"),
     ],
     # "twice" is kept as a critical case, and fails again.
-    "reports.md": [*[Step("report")] * 2, Step("keep"), Step("run", 1, {"soft_fail": 2}), Step("completion")],
+    "reports.md": [*[Step("report")] * 3, Step("keep"), Step("run", 1, {"soft_fail": 2}), Step("completion")],
     "tables.md": [Step("sql"), Step("check")],
 }
 
