@@ -15,7 +15,7 @@ test: .venv/ready
 test-unit: .venv/ready
 	$(RUN)/pytest -q tests/unit
 
-# Real model servers, agent CLIs, SDKs, toolchains, LiteLLM, a browser, Dask, `serve` and the built wheel.
+# Real model servers, agent CLIs, SDKs, toolchains, LiteLLM, a browser, Dask, `serve`, the built wheel and killed processes.
 # Needs npm, micromamba, Chromium, cargo, and Ruby with Minitest and RSpec.
 test-real: .venv/ready $(patsubst %,.tools/%/ready,model llama agents litellm go node vercel)
 	$(RUN)/pytest -q -m real

@@ -4,9 +4,7 @@ import json
 import os
 import random
 import shutil
-import subprocess
-import sys
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 
 import duckdb
@@ -17,7 +15,7 @@ from pitbird.tasks_lib.arms.validation import load_config
 from pitbird.tasks_lib.model import Trial
 from pitbird.tasks_lib.rollout.records import Recorder
 from pitbird.tasks_lib.rollout.stages import Rollout
-from tests.helpers import arms
+from tests.helpers import FILE, arms, held_by_another_process
 
 WORDS = (ROOT / "docs/methods.md").read_text().encode("ascii", "ignore").decode().split()
 NIGHTS, REQUESTS_AN_HOUR = 365, 120
@@ -104,22 +102,12 @@ def store_a_year(here, url):
     (here / ".pitbird/history.duckdb").unlink()
 
 
-@contextmanager
-def holding(path):
-    """As a DuckDB shell does."""
-    script = f"import duckdb; db = duckdb.connect({str(path)!r}); print(flush=True); input()"
-    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
-        shell.stdout.readline()
-        yield
-        shell.communicate(b"\n")
-
-
 def read_a_year(here):
     folders = len(list((here / ".pitbird/runs").iterdir()))
     print(
         f"A year in {folders:,} folders: the first load {measure(PITBIRD, 'show', cwd=here, memory=True)}", flush=True
     )
-    for name, state in (("free", nullcontext()), ("held by a shell", holding(here / ".pitbird/history.duckdb"))):
+    for name, state in (("free", nullcontext()), ("held by a shell", held_by_another_process(False, here / FILE))):
         with state:
             timed = {c[0]: median_of(3, PITBIRD, *c, cwd=here, memory=True, ok=(0, 3)) for c in COMMANDS}
             assert sql("SELECT count(*) AS n FROM trials", here) == [{"n": NIGHTS * (180 + 48 * REQUESTS_AN_HOUR)}]

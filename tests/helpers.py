@@ -245,8 +245,8 @@ def stopped_afterwards(process, status=0):
 
 
 @contextmanager
-def held_by_another_process(read_only):
-    script = f"import duckdb; db = duckdb.connect('{FILE}', read_only={read_only}); print(flush=True); input()"
+def held_by_another_process(read_only, path=FILE):
+    script = f"import duckdb; db = duckdb.connect('{path}', read_only={read_only}); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         holder.stdout.readline()
         yield

@@ -14,6 +14,7 @@ def key(monkeypatch):
     monkeypatch.setenv("KEY", KEY)
 
 
+@pytest.mark.real
 def test_an_agent_sees_no_later_commit_hidden_test_or_secret(pitbird, endpoint, sql, monkeypatch):
     repo = Repo("repo", {"f.txt": "bad\n", "deploy.env": f"TOKEN={SECRET}\n"})
     repo.commit("Mend it", {"f.txt": "good\n", "tests/test_f.sh": "grep -q good f.txt && test -f deploy.env\n"})

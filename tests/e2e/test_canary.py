@@ -27,6 +27,7 @@ def canary(pitbird, endpoint, monkeypatch):
     return server, listener
 
 
+@pytest.mark.real
 def test_a_live_drop_is_retested_fails_the_flow_and_notifies_once(pitbird, sql, canary):
     server, listener = canary
     server.script = lambda body: f"{SECRET} marker-key-of-the-canary" if number(body) == 2 else echo(body)

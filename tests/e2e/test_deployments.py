@@ -30,6 +30,7 @@ def prefect(*args):
 
 
 @pytest.mark.takes(40)
+@pytest.mark.real
 def test_watch_triggers_new_model_which_a_process_worker_runs_to_a_verdict(pitbird, endpoint, sql):
     server = endpoint(lambda body: "no" if body["model"] == "acme-2" else echo(body))
     pitbird("init", "--model", "acme-1", "--base-url", server.url)

@@ -105,6 +105,7 @@ def test_sigkill_at_random_moments_then_resume(endpoint, pitbird, sql, tmp_path,
     pitbird("check", status=0)
 
 
+@pytest.mark.real
 def test_ctrl_c_keeps_what_is_in_flight_and_a_second_resume_is_refused(endpoint, pitbird, sql):
     async def held(body):
         while len(server.bodies) > 10 and not interrupted:
@@ -181,6 +182,7 @@ def test_a_run_waits_for_a_prefect_server_that_is_too_busy_to_start_it(endpoint,
 
 
 @pytest.mark.takes(15)
+@pytest.mark.real
 def test_four_runs_at_once(endpoint, pitbird, sql):
     server, cases = endpoint(), numbered_cases(50)
     processes = [start("run", cases, "--model", f"m{n}", "--base-url", server.url) for n in range(4)]
@@ -191,6 +193,7 @@ def test_four_runs_at_once(endpoint, pitbird, sql):
 
 
 @pytest.mark.takes(70)
+@pytest.mark.real
 def test_a_run_is_stored_though_the_prefect_server_dies_under_it(endpoint, sql, tmp_path):
     async def held(body):
         while not killed:
@@ -245,6 +248,7 @@ def test_a_marker_key_is_stored_nowhere(endpoint, pitbird, monkeypatch):
     assert key not in ran.out + ran.err + pitbird("sql", "FROM trials", "--json").out
 
 
+@pytest.mark.real
 def test_a_cancelled_run_counts_its_calls_in_flight_aloud_and_saves_their_replies(endpoint, sql):
     async def held(body):
         while len(server.bodies) > 1 and not released:

@@ -109,6 +109,9 @@ def test_a_project_stored_in_format_6_opens_whole(pitbird, sql, project):
     shutil.copytree(ROOT / "tests/fixtures/format-6", project / ".pitbird")
     shutil.move(".pitbird/pitbird.toml", project)
     assert sql("SELECT count(p50_first_token_seconds) AS n FROM scores WHERE kind = 'run'") == [{"n": 2}]
+    packed = sql("SELECT run_id, sampled FROM trials WHERE suite = 'packed' AND arm = 'new' ORDER BY ALL")
+    assert [row["sampled"] for row in packed] == [True, False]
+    assert pitbird("show", packed[1]["run_id"], "--json").json["scores"][0]["passed"] == 1
     assert pitbird("resume", "cases", "--json").json["scores"] == pitbird("show", "cases", "--json").json["scores"]
     assert "1 of 1" in pitbird("review", "chat", typed="s\n", status=3).out
     standing = pitbird("rollout", "chat", "--json").json

@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.endpoint import TOOL, refund
 from tests.helpers import ROOT, write, write_cases
 from tests.manual import blocks
@@ -20,6 +22,7 @@ print(json.dumps([sorted({(row.arm, row.outcome, row.reason or "") for row in ru
 """
 
 
+@pytest.mark.real
 def test_each_is_one_new_file_and_one_line(tmp_path, endpoint):
     source = shutil.copytree(ROOT / "pitbird", tmp_path / "source/pitbird", ignore=shutil.ignore_patterns("starter"))
     for example in blocks("architecture.md", "python"):

@@ -33,6 +33,7 @@ def test_each_arm_keeps_to_its_own_concurrency_and_rate(endpoint):
 
 
 @pytest.mark.parametrize(("soft", "hard", "most_busy"), [(200, 4096, 300), (200, 200, 72)])
+@pytest.mark.real
 def test_a_low_limit_on_open_files_is_raised_or_else_kept_to(endpoint, soft, hard, most_busy):
     async def together(body):
         for _ in range(500 if 1 < len(server.bodies) <= most_busy + 1 else 0):

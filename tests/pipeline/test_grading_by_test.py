@@ -107,6 +107,7 @@ def test_definitions_that_only_use_themselves_may_not_go(tmp_path, others):
     ],
     ids=["flaky", "crashes the runner", "hangs"],
 )
+@pytest.mark.real
 def test_another_test_that_misbehaves_is_never_the_models_fault(tmp_path, body):
     repo = history(tmp_path, odd=unit_tests(odd=body))
     repo.commit("Remove it", {"tests/test_odd.py": None})

@@ -102,6 +102,7 @@ def test_a_nonsense_count_does_not_keep_a_rollout_from_rolling_back(endpoint):
     assert advance(rig.config, "chat").stage == "shadowing"
 
 
+@pytest.mark.real
 def test_records_load_whole_after_the_proxy_is_killed(endpoint, pitbird):
     rig, port = Rig(endpoint), free_port()
     with (

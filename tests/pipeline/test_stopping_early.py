@@ -156,6 +156,7 @@ def test_an_extension_that_broke_off_goes_on(endpoint):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "6"))))
+@pytest.mark.real
 def test_a_run_that_is_killed_anywhere_resumes_to_the_same_verdicts_and_buys_no_reply_twice(endpoint, seed):
     dice, server = random.Random(seed), endpoint(by_name)
     tags, size = dice.choice([1, 2, 9]), dice.randint(25, 200)

@@ -15,6 +15,7 @@ def test_a_command_or_a_flow_in_this_process_fails_the_test(pitbird, endpoint):
     assert not server.bodies
 
 
+@pytest.mark.real
 def test_a_command_in_another_process_finds_no_server(endpoint):
     server = endpoint()
     ran = finish(start("run", numbered_cases(1), "--model", "m", "--base-url", server.url), status=2)

@@ -198,3 +198,9 @@ def test_any_row_is_a_case_that_can_be_graded_or_a_clear_error(data):
         assert all(
             grade(case, reply, SandboxSettings()).outcome != "error" for case in reader("cases.jsonl").cases.values()
         )
+
+
+def test_an_assertion_under_a_header_that_lost_its_underscores_is_refused():
+    write({"a.csv": "prompt,Expected\nSay hello in French,icontains:bonjour\n"})
+    with pytest.raises(PitbirdError, match=r"line 2, expected.*`__expected`"):
+        reader("a.csv")

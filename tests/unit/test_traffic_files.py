@@ -191,3 +191,10 @@ def test_what_is_not_whole_is_counted_out(row, words):
     read = traffic(row)
     assert not read.cases
     assert words in read.notes[0]
+
+
+def test_a_span_keeps_the_order_of_its_tools_fields_and_needs_its_roles():
+    (case,) = traffic(SPAN).cases.values()
+    assert list(case.tools[0]["function"]) == list(FUNCTION)
+    nameless = SPAN | {"gen_ai.input.messages": [{"parts": [{"type": "text", "content": "Hi"}]}]}
+    assert list(traffic(nameless).unusable) == ["a message has no role"]

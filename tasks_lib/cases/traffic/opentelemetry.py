@@ -66,11 +66,13 @@ def _exchange(span: Json) -> Exchange:
 def _tool(tool: Json) -> Json:
     if tool.get("type") != "function" or not ("parameters" in tool or "function" in tool):
         raise UnusableError("a tool's definition has no parameters, or is no function")
-    function = tool.get("function") or {name: tool[name] for name in tool.keys() - {"type"} if tool[name] is not None}
+    function = tool.get("function") or {k: value for k, value in tool.items() if k != "type" and value is not None}
     return {"type": "function", "function": function}
 
 
 def _messages(turn: Json) -> Iterator[Json]:
+    if not turn.get("role"):
+        raise UnusableError("a message has no role")
     content: list[Json] = []
     calls: list[Json] = []
     for part in map(as_dict, as_list(turn.get("parts"))):

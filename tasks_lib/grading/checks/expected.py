@@ -1,12 +1,15 @@
 """`expected`: the whole of the right answer, exactly."""
 
+import re
 from collections.abc import Sequence
 
 from pitbird.tasks_lib.config.cells import text_cell
 from pitbird.tasks_lib.grading.answers import is_right
 from pitbird.tasks_lib.grading.checks.check import Check, Failures, normalized
 from pitbird.tasks_lib.grading.checks.extract import check_extract, extracted
-from pitbird.tasks_lib.model import Json, Reply
+from pitbird.tasks_lib.model import Json, PitbirdError, Reply
+
+ASSERTION = re.compile(r"(not-)?(i?contains(-\w+)?|starts-with|llm-rubric):")
 
 
 class Expected(Check, frozen=True):
@@ -19,6 +22,9 @@ class Expected(Check, frozen=True):
 
     def validate(self, tools: Sequence[Json], place: str) -> None:
         check_extract(self.extract, place)
+        if ASSERTION.match(self.expected):
+            fix = "Name the column `__expected`. If it is the answer itself, give it as `target`."
+            raise PitbirdError(f"{place}, expected", "this looks like an assertion of promptfoo's", fix)
 
     def failures(self, text: str, reply: Reply) -> Failures:
         if (answer := extracted(self.extract, text)) is None:
