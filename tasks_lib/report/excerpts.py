@@ -5,7 +5,7 @@ import re
 LAST_USER_TURN = re.compile(r"(?:\A|\n\n)\[user\] ")
 ASSERTION = re.compile(
     r"^E +\S.*|^\s*(?:\w+\.)*\w*(?:Error|Exception)\b.*|^\s*\S+_test\.go:\d+:.*"
-    r"|^\s*(?:assertion .*failed|Expected |(?:left|right|[Ee]xpected|Received|got|Actual|panic):).*",
+    r"|^\s*(?:assert |assertion .*failed|Expected |(?:left|right|[Ee]xpected|Received|got|Actual|panic):).*",
     re.MULTILINE,
 )
 ASSERTION_LINES = 8

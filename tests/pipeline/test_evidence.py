@@ -37,7 +37,7 @@ def test_review_shows_every_line_of_a_diff():
             "F [100%]\n    def test():\n>       assert f() == 2\nE       assert 1 == 2\n\nt.py:3",
             "E       assert 1 == 2",
         ),
-        ("Traceback:\n  File x\nAssertionError: 1 != 2\n", "AssertionError: 1 != 2"),
+        ("Traceback:\n  File x\n    assert f() == 2\nAssertionError\n", "assert f() == 2\nAssertionError"),
         ("=== RUN TestA\n    a_test.go:9: got 1, want 2\n--- FAIL", "a_test.go:9: got 1, want 2"),
         (
             "thread panicked at a.rs\nassertion `l == r` failed\n  left: 1\nnote: x",

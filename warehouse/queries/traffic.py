@@ -74,8 +74,7 @@ def by_fault(db: Connection, runs: Sequence[str], arms: GateArms) -> tuple[Fault
     query = f"""
         SELECT coalesce(fault, 'none') AS fault, count(*) AS requests, count(*) FILTER (outcome = 'pass') AS agreed,
             count(*) FILTER (reason = 'silent_fallback') AS silent,
-            count(*) FILTER (outcome IN ('error', 'hard_fail')
-                AND reason NOT IN ('silent_fallback', 'no_reference')) AS incomplete,
+            count(*) FILTER (outcome IN ('error', 'hard_fail') AND reason <> 'no_reference') AS incomplete,
             avg(attempts) AS calls_per_request, quantile_cont(total_seconds, 0.5) AS p50_seconds,
             quantile_cont(total_seconds, 0.99) AS p99_seconds
         FROM ({REQUESTS}) WHERE outcome <> 'skipped' GROUP BY ALL ORDER BY requests DESC, fault"""
