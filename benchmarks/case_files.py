@@ -42,7 +42,7 @@ def main():
         duckdb.execute(f"COPY ({rows}) TO '{here}/plain.jsonl'")
         runs = {"no table": ()} | CHECKS
         seconds = {name: [] for name in runs}
-        for _ in range(3):  # by turns, as the machine's speed varies
+        for _ in range(5):  # by turns, as the machine's speed varies
             for name, templates in runs.items():
                 seconds[name].append(measure(*command("plain.jsonl", url, templates), cwd=here).seconds)
         assert sql("SELECT DISTINCT passed FROM scores", here) == [{"passed": 10_000}]

@@ -1,12 +1,13 @@
 """The most that one call can cost, and a guess at what it will."""
 
 import re
+from functools import lru_cache
 
 import msgspec
 
 from pitbird.tasks_lib.arms.output_limit import MOST_TOKENS, OutputLimit
 from pitbird.tasks_lib.arms.prices import worst_cost
-from pitbird.tasks_lib.model import AgentArm, Arm, Case, CodeCase, Estimate, Json, PromptCase, Reservation, Usage
+from pitbird.tasks_lib.model import AgentArm, Arm, Case, CodeCase, Estimate, Json, Price, PromptCase, Reservation, Usage
 
 UNBOUNDED_TOKENS = 131_072  # the most that a model is taken to reason, where the output limit does not stop it
 AGENT_OVERSHOOT = 2  # an agent learns that it is over its budget only when a turn has been paid for
@@ -49,12 +50,14 @@ def estimate_call(arm: Arm, case: Case, limit: int | None = None) -> Estimate:
         return Estimate(Reservation(), Reservation(), Reservation())
     if isinstance(arm, AgentArm):
         return _estimate_agent(arm)
+    return _estimate(*_case_tokens(arm, case), limit or OutputLimit(arm).for_case(case), arm.price)
 
+
+@lru_cache(maxsize=4096)
+def _estimate(usual: int, largest: int, limit: int, price: Price | None) -> Estimate:
     def costing(prompt: int, output: int) -> Reservation:
-        return Reservation(worst_cost(prompt, output, arm.price), prompt + output)
+        return Reservation(worst_cost(prompt, output, price), prompt + output)
 
-    usual, largest = _case_tokens(arm, case)
-    limit = limit or OutputLimit(arm).for_case(case)
     return Estimate(costing(usual, limit), costing(largest, limit), costing(largest, limit + UNBOUNDED_TOKENS))
 
 

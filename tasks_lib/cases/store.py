@@ -13,7 +13,7 @@ import msgspec
 from pitbird.tasks_lib.model import Case
 from pitbird.tasks_lib.model.case import AnyCase
 
-IN_MEMORY_BYTES = 16 << 20
+IN_MEMORY_BYTES = 48 << 20
 
 Decode = Callable[[bytes], Case]
 

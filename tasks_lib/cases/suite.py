@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import cache
-from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -37,6 +36,7 @@ class SuiteReader:
         self._places: dict[str, str] = {}
         self._notes: dict[str, None] = {}
         self._copies = 0
+        self._unscanned: list[Case] = []
         self._unused: dict[str, str | None] = {}  # for each option of a check: where it is, until a case can use it
         self._function = cache(lambda written, folder: find_function(written, (folder, config.root), config.root))
         self._read(path)
@@ -97,13 +97,15 @@ class SuiteReader:
                 return
             case = renamed
         self._cases[case.id], self._places[case.id] = case, place
+        self._unscanned += [] if isinstance(case, CodeCase) else [case]
+        if len(self._unscanned) >= SCANNED_TOGETHER:
+            self._refuse_secrets()
 
     def _refuse_secrets(self) -> None:
-        allow, cases = self.config.secrets.allow, (c for c in self._cases.values() if not isinstance(c, CodeCase))
-        while batch := list(islice(cases, SCANNED_TOGETHER)):
-            for case in batch if secret_among(list(map(_sent, batch)), allow) else ():
-                if hit := secret_in(case, allow):
-                    raise hit.refusal(self._places[case.id])
+        allow, batch, self._unscanned = self.config.secrets.allow, self._unscanned, []
+        for case in batch if batch and secret_among(list(map(_sent, batch)), allow) else ():
+            if hit := secret_in(case, allow):
+                raise hit.refusal(self._places[case.id])
 
 
 def _uses(case: PromptCase, option: str) -> bool:

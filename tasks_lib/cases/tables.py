@@ -64,9 +64,7 @@ class CompiledTables:
         fields = {name: value for name, value in own.items() if name not in self.replaced}
         fields = filled(fields | _rendered(self.suite, row, place))
         named = {field_name(name): "" if value is None else text_cell(value) for name, value in row.items()}
-        shared = {"system": ""} | {name: fields[name] for name in ("system", "prompt") if name in fields}
-        columns = {name: text for name, text in shared.items() if name not in named} | row
-        variants = {key: _rendered(templates, columns, place) for key, templates in self.arms.items()}
+        variants = self._variants(fields, named, row, place) if self.arms else {}
         if self.asks and variants and fields.keys().isdisjoint(ASKS) and "prompt" not in self.replaced:
             fields["prompt"] = next(iter(variants.values()))["prompt"]
         used = named if WHOLE_ROW in self.in_input else {name: named[name] for name in self.in_input if name in named}
@@ -74,6 +72,11 @@ class CompiledTables:
             problem = f"{some(used)} {'are' if len(used) > 1 else 'is'} empty, so the prompt asks nothing"
             raise PitbirdError(place, problem, "Fill it in, or delete the row.")
         return fields if "id" in fields else fields | _identity(own, used, place), variants
+
+    def _variants(self, fields: Json, named: Json, row: Json, place: str) -> dict[str, Json]:
+        shared = {"system": ""} | {name: fields[name] for name in ("system", "prompt") if name in fields}
+        columns = {name: text for name, text in shared.items() if name not in named} | row
+        return {key: _rendered(templates, columns, place) for key, templates in self.arms.items()}
 
 
 def _identity(own: Json, used: Json, place: str) -> Json:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, MutableMapping
 from typing import Any
 
 import msgspec
@@ -39,6 +39,10 @@ class _False(str):
 
 
 class _Sandbox(SandboxedEnvironment):
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        """Each render copies them, which is slow for Jinja's own chain of maps."""
+        return {**self.globals, **(d or {})}
+
     def getattr(self, obj: Any, attribute: str) -> Any:
         """A column named `items` or `values` comes before the method of that name."""
         return obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
@@ -53,12 +57,18 @@ def _plain(value: object) -> Any:
     raise TypeError(f"it gives a {type(value).__name__}, and not a value")
 
 
+def _as_builtins(value: object) -> Any:
+    return value if type(value) is str else msgspec.to_builtins(value, enc_hook=_plain)
+
+
 def _as_json(value: object, indent: int | None = None) -> str:
-    return json.dumps(msgspec.to_builtins(value, enc_hook=_plain), ensure_ascii=False, indent=indent)
+    return json.dumps(_as_builtins(value), ensure_ascii=False, indent=indent)
 
 
 def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else "" if value is None else _as_json(value)
+    if isinstance(value, str):
+        return value
+    return str(value) if type(value) is int else "" if value is None else _as_json(value)
 
 
 JINJA = _Sandbox(undefined=StrictUndefined, finalize=_as_text, keep_trailing_newline=True, optimized=False)
@@ -105,10 +115,8 @@ class Templates:
         match tree.body:
             case [nodes.Output(nodes=[_])] if whole := ONE_EXPRESSION.fullmatch(value):  # it keeps its type
                 evaluate = JINJA.compile_expression(whole[1], undefined_to_none=False)
-                return lambda variables: msgspec.to_builtins(evaluate(variables), enc_hook=_plain)
-        template = JINJA.from_string(value)
-        template.globals = dict(template.globals)  # a chain of maps is slow to copy, which each render does
-        return template.render
+                return lambda variables: _as_builtins(evaluate(variables))
+        return JINJA.from_string(value).render
 
     def render(self, row: Json, place: str) -> Json:
         by_name = {WHOLE_ROW: Columns(row)} | {field_name(name): value for name, value in row.items()}

@@ -1,5 +1,6 @@
 """Running a generator in a process of its own, so that input which would take all memory is an error and no crash."""
 
+import gc
 import pickle
 import resource
 import signal
@@ -62,4 +63,6 @@ def _serve(out: BinaryIO) -> None:
 
 if __name__ == "__main__":
     with sys.stdout.buffer as answers, redirect_stdout(sys.stderr):
+        gc.freeze()
+        gc.set_threshold(100_000)
         _serve(answers)
