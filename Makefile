@@ -18,7 +18,7 @@ test-unit: .venv/ready
 # Real model servers, agent CLIs, SDKs, toolchains, LiteLLM, a browser, Dask, `serve`, the built wheel and killed processes.
 # Needs npm, micromamba, Chromium, cargo, and Ruby with Minitest and RSpec.
 test-real: .venv/ready $(patsubst %,.tools/%/ready,model llama agents litellm go node vercel)
-	$(RUN)/pytest -q -m real
+	$(RUN)/pytest -q -m real -n 2 --dist loadfile --max-worker-restart 0
 
 test-long: .venv/ready
 	$(RUN)/pytest -q -m long --timeout 3600
