@@ -19,6 +19,7 @@ from pitbird.tasks_lib.model import PitbirdError, Record, Request, Result, worst
 from pitbird.tasks_lib.runs.folder import Run
 from pitbird.tasks_lib.runs.lookup import find_run
 from pitbird.tasks_lib.system.status import status_output
+from pitbird.warehouse.packing import unpacked
 from pitbird.warehouse.queries.summary import stored_summary
 from pitbird.warehouse.queries.user_sql import query
 
@@ -97,7 +98,7 @@ def report(run_id: str | None = None, out: str | Path | None = None) -> Path:
     """
     from pitbird.commands.reports import write_report
 
-    return write_report(find_run(find_root() / HOME, run_id), Path(out) if out else None)
+    return write_report(unpacked(find_run(find_root() / HOME, run_id)), Path(out) if out else None)
 
 
 def _finished(stored: Run) -> Finished:

@@ -17,8 +17,9 @@ import duckdb
 from pitbird.tasks_lib.model import PitbirdError
 from pitbird.tasks_lib.runs.damage import LARGE, RESULT, damage_to_tables, lacks_its_result, warn_of_damage
 from pitbird.tasks_lib.runs.formats import UPGRADE_TABLES
-from pitbird.tasks_lib.runs.packs import packed, packs_in
+from pitbird.tasks_lib.runs.packs import packs_in
 from pitbird.tasks_lib.system.sql_text import literal, parquet, sql_paths
+from pitbird.warehouse.packing import packed
 
 Connection = duckdb.DuckDBPyConnection
 

@@ -33,8 +33,9 @@ def project() -> "Config":
 def stored_run(name: str | None) -> "Run":
     """Find a stored run, whether or not the config is valid."""
     from pitbird.tasks_lib.runs.lookup import find_run
+    from pitbird.warehouse.packing import unpacked
 
-    run = find_run(find_root() / HOME, name)
+    run = unpacked(find_run(find_root() / HOME, name))
     run.require_stored()
     return run
 

@@ -5,15 +5,15 @@ from contextlib import ExitStack
 
 from pitbird.tasks_lib.runs.damage import RESULT
 from pitbird.tasks_lib.runs.folder import Run
-from pitbird.tasks_lib.runs.packs import remove_from_pack
 from pitbird.tasks_lib.system.files import write_atomically
 from pitbird.warehouse import store
 from pitbird.warehouse.history import FORGOTTEN
+from pitbird.warehouse.packing import remove_from_pack, unpacked
 
 
 def forget(run: Run) -> tuple[list[str], bool]:
     """Remove a run and its retest. Returns their ids, and whether their rows have left the DuckDB file already."""
-    runs = [one for one in (run.retest, run) if one.folder.exists()]
+    runs = [one for one in (run.retest, unpacked(run)) if one.folder.exists()]
     with ExitStack() as locks:
         for one in runs:
             locks.enter_context(one.locked())

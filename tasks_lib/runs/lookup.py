@@ -10,7 +10,7 @@ from pathlib import Path
 from pitbird.tasks_lib.model import PitbirdError
 from pitbird.tasks_lib.runs.damage import PACK, warn_of_damage
 from pitbird.tasks_lib.runs.folder import STARTED_BY_A_USER, Run
-from pitbird.tasks_lib.runs.packs import packs_in, unpack
+from pitbird.tasks_lib.runs.packs import packs_in
 
 
 def _ids(home: Path) -> list[str]:
@@ -63,5 +63,4 @@ def find_run(home: Path, name: str | None = None, fits: Callable[[Run], bool] = 
         raise PitbirdError(name, "there is no such run", '`pitbird sql "FROM runs"` lists them.')
     if found[1:]:
         raise PitbirdError(name, "more than one run matches", f"Give a whole id, such as {found[-1]} or {found[-2]}.")
-    unpack(home, found[0])
     return Run(home, found[0])

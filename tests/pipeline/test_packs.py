@@ -10,7 +10,7 @@ import pytest
 
 from pitbird.tasks_lib.model import Trial
 from pitbird.tasks_lib.rollout.records import Recorder
-from pitbird.tasks_lib.runs import packs
+from pitbird.warehouse import packing
 from tests.helpers import FILE, held_by_another_process
 from tests.rig import Rig
 
@@ -42,8 +42,8 @@ def hours(endpoint, pitbird, monkeypatch):
 @pytest.fixture
 def pack(monkeypatch, sql):
     def now():
-        monkeypatch.setattr(packs, "FEWEST", 3)
-        monkeypatch.setattr(packs, "MOST", 3)
+        monkeypatch.setattr(packing, "FEWEST", 3)
+        monkeypatch.setattr(packing, "MOST", 3)
         sql("SELECT 1")
         return sorted(path.name[:4] for path in RUNS.iterdir())
 
@@ -93,5 +93,5 @@ def test_a_pack_that_is_cut_short_is_named_and_passed_over(hours, pack, pitbird,
 
 
 def test_nothing_is_packed_while_it_is_being_read(hours, pack):
-    with packs.packed(RUNS.parent):
+    with packing.packed(RUNS.parent):
         assert pack() == ["prox"] * 7
