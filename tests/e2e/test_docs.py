@@ -15,7 +15,7 @@ from tests.helpers import BIN, Repo, results_csv, write, write_cases
 from tests.manual import blocks
 
 EXAMPLE_URL = "https://api.example.com/v1"
-RUN_BY_OTHER_TESTS = ("demo", "serve", "proxy")  # these are slow, or never end, so here they are only parsed
+RUN_BY_OTHER_TESTS = ("serve", "proxy")  # these never end, so here they are only parsed
 RUN_TRIALS = ("run", "shadow", "resume", "regrade")
 
 
@@ -30,7 +30,7 @@ class Step(NamedTuple):
 # `model` is the same on every arm. It fails the ticket "twice", and nothing else.
 TICKETS = {"pass": 2, "soft_fail": 2}
 STEPS = {
-    "README.md": [Step("demo"), Step("init"), Step("run", 0, {"pass": 2}), Step("serve")],
+    "README.md": [Step("init"), Step("run", 0, {"pass": 2}), Step("serve")],
     "compare.md": [
         Step("run", 0, {"pass": 2}),
         Step("run"),

@@ -14,7 +14,7 @@ from tests.hosts import keys_at, two_hosts
 
 
 async def hang(request):
-    await asyncio.sleep(5)
+    await asyncio.sleep(12)
 
 
 def reset(request):
@@ -66,7 +66,7 @@ BEHAVIOURS = {
 
 def test_each_behaviour_gets_its_outcome(pitbird, endpoint, sql):
     server = endpoint(lambda body, request: BEHAVIOURS[prompt(body)][0](request))
-    write({"pitbird.toml": arms(server.url, "m", extra="retries = 1\ntimeout = 3\nprice = {input = 1, output = 2}")})
+    write({"pitbird.toml": arms(server.url, "m", extra="retries = 1\ntimeout = 9\nprice = {input = 1, output = 2}")})
     pitbird(
         "run",
         write_cases({"id": name, "prompt": name, "expected": "ok", "tools": [TOOL]} for name in BEHAVIOURS),

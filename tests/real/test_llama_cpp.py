@@ -41,9 +41,12 @@ def test_a_full_shared_context_is_retried_and_only_a_prompt_over_all_of_it_is_th
     assert {name: row["reason"] for name, row in rows.items()} == {f"c{n}": None for n in range(9)} | {
         "over": "context_overflow"
     }
-    assert all(256 < row["input_tokens"] < 512 for name, row in rows.items() if name != "over")
-    journal = Path(".pitbird/runs", ran.json["run_id"], "journal.jsonl")
-    assert '"reason":"overloaded"' in journal.read_text()
+    journal = Path(".pitbird/runs", ran.json["run_id"], "journal.jsonl").read_text()
+    assert '"reason":"overloaded"' in journal
+    # The server may close a connection after an error, and what the next call on it used is then unknown.
+    counted = [row["input_tokens"] for name, row in rows.items() if name != "over" and row["input_tokens"]]
+    assert len(counted) >= max(9 - journal.count('"reason":"connection_lost"'), 1)
+    assert all(256 < tokens < 512 for tokens in counted)
 
 
 def test_each_api_gives_the_same_replies_and_the_servers_own_token_counts(url):

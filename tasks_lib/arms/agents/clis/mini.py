@@ -11,6 +11,7 @@ from pitbird.tasks_lib.system.workspace import python_path
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 MAX_INSTRUCTION_BYTES = 32 << 10
 COMMAND_SECONDS = 300  # its own 30 s would cut a test suite short
+CONTEXT = {"context_window": 128_000}  # it needs one to compact by, and knows none for most endpoints' models
 
 
 class Mini(cli.AgentCli):
@@ -28,7 +29,7 @@ class Mini(cli.AgentCli):
         effort = {"extra_body": {"reasoning_effort": arm.effort}} if arm.effort else {}
         settings = {
             "run": {"task": "\n\n".join([context.prompt, *self._instructions(arm, context)])},
-            "model": {"model_name": f"openai/{arm.model}", "model_kwargs": request | effort},
+            "model": {"model_name": f"openai/{arm.model}", "model_kwargs": request | effort} | CONTEXT,
             "environment": {"timeout": COMMAND_SECONDS, "env": {"PYTHONPATH": python_path(context.tree)}},
         }
         path = context.home / "pitbird-mini.yaml"
